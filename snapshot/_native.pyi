@@ -148,3 +148,39 @@ class Terms:
         """By dtype, how many elements there are in the arrays and tensors that `root` reaches."""
     def slice(self, root: Term, substitutes: dict[tuple[int, int], bytes]) -> bytes:
         """Opcodes that make `root` alone. `substitutes` replace operands, by term and position."""
+
+def memory_at(address: int, len: int) -> memoryview:
+    """A writable view of memory that the caller keeps alive."""
+
+def survey(
+    queue: list[Any], visit_for: Callable[[type], object], products: dict[int, Any], most: int
+) -> tuple[bytes, tuple[Any, ...], list[Any], list[Any], list[Any], bool] | None:
+    """Visit all that is in `queue` or joins it. None if that is more than `most`, or opaque.
+
+    `visit_for` gives the name of a native visit, or a function that returns an entry. The result is
+    a tape of the graph's form, the entries, the scalars that are keys or in tuples, the other
+    scalars, the containers of those, and whether any object's `id` is among the `products`.
+    """
+
+class Reach:
+    """The objects that `roots` lead to without passing through `skipped`, up to about `most`.
+
+    `referents_of` says of a type whether to follow its instances, or gives a function that lists
+    an instance's referents.
+    """
+
+    def __init__(
+        self,
+        roots: list[Any],
+        referents_of: Callable[[type], object],
+        most: int,
+        skipped: Reach | None = None,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def __contains__(self, part: object) -> bool:
+        """By identity."""
+    def parts(self) -> list[Any]: ...
+    def special(self) -> list[Any]:
+        """The parts whose referents a function listed."""
+    def held_elsewhere(self, own: list[list[Any]]) -> list[Any]:
+        """The parts with more references than the parts and the lists in `own` make."""

@@ -6,6 +6,7 @@ a fixed random projection. Equal fingerprints after a pour show that these did n
 
 import hashlib
 import sys
+from itertools import chain
 from types import FunctionType
 from typing import Any
 
@@ -21,7 +22,7 @@ def fingerprint(policy: object) -> str | None:
         seen = _LenientSurveyor().run(policy)
     except OpaqueError:
         return None
-    digest = hashlib.sha256(repr(seen.outline).encode() + seen.scalars)
+    digest = hashlib.sha256(repr(seen.outline.description).encode() + seen.scalars)
     for leaf in seen.leaves:
         digest.update(checksum_of(leaf))
     return digest.hexdigest()[:32]
@@ -30,12 +31,19 @@ def fingerprint(policy: object) -> str | None:
 class _LenientSurveyor(Surveyor):
     """Overlooks gradients and the order of keys, which no `set_state` is expected to keep."""
 
-    def mapping(self, mapping: Any) -> object:
+    def dict(self, mapping: Any) -> None:
         named = all(type(key) is str for key in mapping)
-        return super().mapping(dict(sorted(mapping.items())) if named else dict(mapping))
+        items = sorted(mapping.items()) if named else mapping.items()
+        self.queue.append(tuple(chain.from_iterable(items)))
+
+    ordered_dict = dict
+
+    def default_dict(self, mapping: Any) -> None:
+        self.dict(mapping)
+        self.queue.append((mapping.default_factory,))
 
     def set_(self, members: set[Any]) -> object:
-        return sorted(repr(member) for member in members if type(member) in SCALARS)
+        return tuple(sorted(repr(member) for member in members if type(member) in SCALARS))
 
     def function(self, function: FunctionType) -> object:
         super().function(function)

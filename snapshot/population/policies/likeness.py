@@ -1,20 +1,19 @@
 """What a stash remembers of its policy's survey, and where it keeps each leaf's bytes."""
 
-import ctypes
 import sys
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from snapshot._native import checksum
+from snapshot._native import checksum, memory_at
 from snapshot.codec import MemoryReader
-from snapshot.population.policies.survey import Survey
+from snapshot.population.policies.survey import Outline, Survey
 
 
 @dataclass(frozen=True)
 class Likeness:
-    outline: list[object]
+    outline: Outline
     scalars: bytes
     checksums: list[bytes]
     blobs: list[int] | None
@@ -31,25 +30,33 @@ class Likeness:
                 blobs = [numbers[each] for each in checksums]
         return cls(survey.outline, survey.scalars, checksums, blobs)
 
+    @classmethod
+    def at(cls, survey: Survey, blobs: list[int]) -> Self:
+        """For leaves whose blobs are known."""
+        return cls(survey.outline, survey.scalars, list(map(checksum_of, survey.leaves)), blobs)
+
     def matches(self, survey: Survey) -> bool:
         return (
             self.scalars == survey.scalars
-            and self.outline == survey.outline
+            and self.outline is survey.outline
             and all(map(bytes.__eq__, self.checksums, map(checksum_of, survey.leaves)))
         )
 
     def fits(self, survey: Survey) -> bool:
-        return self.blobs is not None and self.outline == survey.outline
+        return self.blobs is not None and self.outline is survey.outline
 
     def impose(self, survey: Survey, reader: MemoryReader) -> None:
         """Overwrite a graph that this fits."""
         survey.set_scalars(self.scalars)
-        for tensor, number in zip(survey.leaves, self.blobs or (), strict=True):
+        self.fill(survey.leaves, reader)
+
+    def fill(self, leaves: list[Any], reader: MemoryReader) -> None:
+        for tensor, number in zip(leaves, self.blobs or (), strict=True):
             if tensor.is_cpu:
-                _memory_of(tensor)[:] = reader.blob(number)
+                memory_of(tensor)[:] = reader.blob(number)
             else:
                 host = sys.modules["torch"].empty_like(tensor, device="cpu")
-                _memory_of(host)[:] = reader.blob(number)
+                memory_of(host)[:] = reader.blob(number)
                 tensor.detach().copy_(host)
 
 
@@ -57,9 +64,9 @@ def checksum_of(leaf: Any) -> bytes:
     if isinstance(leaf, np.ndarray):
         return checksum(leaf.reshape(-1).view(np.uint8))
     host = leaf if leaf.is_cpu else leaf.detach().cpu()
-    return checksum(_memory_of(host))
+    return checksum(memory_of(host))
 
 
-def _memory_of(tensor: Any) -> memoryview:
+def memory_of(tensor: Any) -> memoryview:
     """Valid while the tensor lives. `numpy()` knows no bfloat16, and forbids a later resize."""
-    return memoryview((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())).cast("B")
+    return memory_at(tensor.data_ptr(), tensor.nbytes)

@@ -1,9 +1,10 @@
 """The public class."""
 
+import sys
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterator, MutableMapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from registry import Registrar
@@ -11,6 +12,7 @@ from snapshot.codec import Frozen, freeze
 from snapshot.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import BusyError
 from snapshot.population.arguments import whole
+from snapshot.population.policies.mould import note_use
 from snapshot.population.policies.ownership import Parts
 from snapshot.population.policies.pouring import Spare, pour
 from snapshot.population.policies.stash import Shelf, Stash
@@ -48,7 +50,8 @@ class PolicyMap(MutableMapping[Key, Policy]):
         with self._locked():
             stash = self._stashes[key]
             if stash is not None and key not in self._built:
-                self._built[key] = self._fetch(stash)
+                with _outside_inference_mode():
+                    self._built[key] = self._fetch(stash)
             self._built.move_to_end(key)
             return self._built[key]
 
@@ -135,9 +138,13 @@ class PolicyMap(MutableMapping[Key, Policy]):
     def _evict(self, key: Key) -> Spare:
         policy, stash = self._built[key], self._stashes[key]
         seen = survey(policy)
+        if seen is not None:
+            note_use(policy, seen)
         if stash is None or not stash.holds(seen):
             is_a_copy = stash is not None and stash.is_of_a_copy
-            structure = Parts(policy).structure() if self.swappable else None
+            structure = stash.structure if stash and stash.fits(seen) else None
+            if structure is None and self.swappable:
+                structure = Parts(policy).structure()
             stash = self._stashes[key] = Stash.of(key, policy, seen, structure)
             stash.is_of_a_copy = is_a_copy
         del self._built[key]
@@ -181,6 +188,14 @@ class PolicyMap(MutableMapping[Key, Policy]):
         self._built.update((key, policies[key]) for key in state["built"])
         for key, policy in policies.items():
             self._stashes[key] = None if key in self._built else Stash(policy, *next(traits))
+
+
+def _outside_inference_mode() -> AbstractContextManager[object]:
+    """A tensor that is made in torch's inference mode can never be trained."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.is_inference_mode_enabled():
+        return nullcontext()
+    return torch.inference_mode(False)
 
 
 Registrar("snapshot.population").adapter(

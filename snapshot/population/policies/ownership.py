@@ -11,6 +11,7 @@ import logging
 import sys
 import weakref
 from collections import Counter
+from collections.abc import Callable
 from enum import Enum
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,12 +19,13 @@ from typing import Any
 import numpy as np
 
 from registry import Registrar, products
+from snapshot._native import Reach
 from snapshot.population.policies.survey import SCALARS
 
 _MAX_PARTS = 200_000
 _NOBODYS = (
     *SCALARS,
-    *(type, ModuleType, CodeType, Enum, range, type(...), weakref.ref),
+    *(complex, type, ModuleType, CodeType, Enum, range, type(...), weakref.ref),
     *(np.dtype, np.generic, np.ufunc, logging.Logger, Registrar),
 )
 """Shared by design, and no part of a policy's state."""
@@ -39,42 +41,28 @@ class Parts:
 
     def __init__(self, policy: object) -> None:
         origin = products.origin_of(policy)
-        given = [] if origin is None else _reach([origin.call.args, origin.call.kwargs], set())[0]
-        if any(isinstance(part, np.ndarray) or _is_tensor(type(part)) for part in given):
-            given = []  # More than settings: these may be the very weights.
-        self._parts, self._references = _reach([policy], {*map(id, given)} - {id(policy)})
-        kinds = set(filter(_is_tensor, set(map(type, self._parts))))
-        self._tensor_places = [i for i, part in enumerate(self._parts) if type(part) in kinds]
+        given = None if origin is None else _reach([origin.call.args, origin.call.kwargs])
+        if given is not None and any(type(part) is not FunctionType for part in given.special()):
+            given = None  # Arrays and tensors are more than settings: they may be the very weights.
+        self._reach = _reach([policy], skipped=given)
 
     @property
     def tensors(self) -> list[Any]:
-        return [self._parts[place] for place in self._tensor_places]
+        return [part for part in self._reach.special() if _is_tensor(type(part))]
 
     def structure(self) -> str:
         """A digest of the shapes and types of the weights, which an optimizer's state repeats."""
-        tensors = self.tensors
-        weights = [t for t in tensors if isinstance(t, sys.modules["torch"].nn.Parameter)]
-        weights = weights or tensors + [p for p in self._parts if isinstance(p, np.ndarray)]
+        weights = [t for t in self.tensors if isinstance(t, sys.modules["torch"].nn.Parameter)]
+        weights = weights or [p for p in self._reach.special() if type(p) is not FunctionType]
         kinds = {(tuple(w.shape), w.dtype, getattr(w, "device", "cpu")) for w in weights if w.ndim}
         return hashlib.sha256(repr(sorted(map(str, kinds))).encode()).hexdigest()[:16]
 
-    def are_held_elsewhere(self, own: Counter[int]) -> bool:
-        """`own` counts the references that the caller has, by `id`."""
-        if len(self._parts) > _MAX_PARTS:
+    def are_held_elsewhere(self, own: list[list[Any]]) -> bool:
+        """Besides the lists in `own`, whose references do not count."""
+        if len(self._reach) > _MAX_PARTS:
             return True
-        # Each count includes the list's reference, and the one that `map` holds for the call.
-        counts = list(map(sys.getrefcount, self._parts))
-        known = self._references.get
-        held = [
-            part
-            for part, count in zip(self._parts, counts, strict=True)
-            if count - 2 > known(id(part), 0) + own.get(id(part), 0)
-        ]
-        mine = {*map(id, self._parts)} if held else set()
-        if any(
-            id(part) in mine and not isinstance(part, _UNCHANGING)
-            for part in _reach(held, set())[0]
-        ):
+        exposed = _reach(self._reach.held_elsewhere(own)).parts()
+        if any(part in self._reach and not isinstance(part, _UNCHANGING) for part in exposed):
             return True
         return self._memory_is_shared()
 
@@ -98,47 +86,27 @@ class Parts:
         return False
 
 
-def _reach(roots: list[Any], skipped: set[int]) -> tuple[list[Any], Counter[int]]:
-    """The parts that the roots lead to, and how often each is referred to among them."""
-    parts, level, seen = list(roots), roots, skipped | {*map(id, roots)}
-    references: Counter[int] = Counter()
-    while level and len(parts) <= _MAX_PARTS:
-        special = {cls: how for cls in set(map(type, level)) if (how := _special_referents(cls))}
-        found = gc.get_referents(*[part for part in level if type(part) not in special])
-        for part in level if special else ():
-            if type(part) in special:
-                found += special[type(part)](part)
-        owned = set(filter(_can_be_owned, set(map(type, found))))
-        found = [part for part in found if type(part) in owned]
-        references.update(map(id, found))
-        fresh = {id(part): part for part in found if id(part) not in seen}
-        seen.update(fresh)
-        level = list(fresh.values())
-        parts += level
-    return parts, references
+def _reach(roots: list[Any], skipped: Reach | None = None) -> Reach:
+    return Reach(roots, _referents_of, _MAX_PARTS, skipped)
 
 
 @functools.lru_cache(maxsize=512)
-def _can_be_owned(cls: type) -> bool:
+def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
+    """Whether instances can be parts; a function where the collector sees the wrong referents."""
     torch = sys.modules.get("torch")
     constants = (torch.dtype, torch.device, torch.layout) if torch else ()
-    return not (
-        issubclass(cls, _NOBODYS + constants) or str(cls.__module__).startswith(_NOBODYS_MODULES)
-    )
-
-
-@functools.lru_cache(maxsize=512)
-def _special_referents(cls: type) -> Any:
-    """For the types whose references the collector does not see, or sees too many of."""
+    if issubclass(cls, _NOBODYS + constants) or str(cls.__module__).startswith(_NOBODYS_MODULES):
+        return False
     if _is_tensor(cls):
         return lambda tensor: [*gc.get_referents(tensor), tensor.grad if tensor.is_leaf else None]
     if issubclass(cls, np.ndarray):
         return lambda array: [array.base, *(array.flat if array.dtype == object else ())]
     if cls is FunctionType:
         return lambda function: [function.__closure__]
-    return None
+    return True
 
 
+@functools.lru_cache(maxsize=512)
 def _is_tensor(cls: type) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and issubclass(cls, torch.Tensor)

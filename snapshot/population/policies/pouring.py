@@ -1,8 +1,6 @@
 """Turns a policy that has just been evicted, the spare, into one that is stashed."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 from registry import products
@@ -55,7 +53,8 @@ def _set_state(stash: Stash, spare: Spare) -> Any:
 
 def _is_held_elsewhere(spare: Spare, parts: Parts) -> bool:
     surveyed = [] if spare.seen is None else [spare.seen.containers, spare.seen.leaves]
-    return parts.are_held_elsewhere(Counter(map(id, chain([spare.policy], *surveyed))))
+    own = [spare.policy]  # Counts twice: for its own reference, and for that of `spare`.
+    return parts.are_held_elsewhere([own, own, *surveyed])
 
 
 class _Offer:

@@ -20,6 +20,7 @@ from snapshot.errors import (
 )
 from snapshot.population.policies.fingerprint import fingerprint
 from snapshot.population.policies.likeness import Likeness
+from snapshot.population.policies.mould import moulds
 from snapshot.population.policies.survey import Survey, survey
 
 _NO_BYTES = MemoryReader([])
@@ -43,6 +44,10 @@ class Stash:
 
     @classmethod
     def of(cls, key: Hashable, policy: object, seen: Survey | None, structure: str | None) -> Self:
+        if seen and (mould := moulds.get(seen.outline)):
+            stash = cls(mould.freeze(seen), structure, None)
+            stash.likeness = Likeness.at(seen, mould.blobs)
+            return stash
         frozen = freeze(policy, strict=False, share=True)
         if frozen.problems:
             error = UnserializableError(_under(key, problem) for problem in frozen.problems)
@@ -66,6 +71,10 @@ class Stash:
         """Whether this is still a true copy of the surveyed policy."""
         return bool(seen and self.likeness and self.likeness.matches(seen))
 
+    def fits(self, seen: Survey | None) -> bool:
+        """Whether this and the surveyed policy differ only in scalars and the bytes of tensors."""
+        return bool(seen and self.likeness and self.likeness.fits(seen))
+
     def looks_like(self, policy: object) -> bool:
         return self.appearance is not None and self.appearance == fingerprint(policy)
 
@@ -81,6 +90,9 @@ class Stash:
                 restore_globals(generators)
 
     def build(self) -> Any:
+        likeness = self.likeness
+        if likeness and likeness.blobs is not None and (mould := moulds.get(likeness.outline)):
+            return mould.build(likeness, self.read())
         policy = self.thaw()
         if not self.is_of_a_copy:
             # A copy differs from its original in trifles, such as the order of attributes.

@@ -8,7 +8,9 @@ in plain sight has no survey, and goes through the codec.
 import functools
 import marshal
 import sys
+import weakref
 from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -18,19 +20,31 @@ import numpy as np
 
 from registry import products
 from registry.declarations import is_declared
+from snapshot import _native
 
-SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 
 # A stash keeps its survey outside the object store, so surveys must be small.
 _MAX_ENTRIES = 20_000
 _MAX_SCALAR_BYTES = 1 << 14
+_MAX_FIXED_BYTES = 1 << 18
 _MAX_INLINE_BYTES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """Types, keys, shapes and sharing. Graphs that agree in these have the same one."""
+
+    description: Hashable
+
+
+_outlines: "weakref.WeakValueDictionary[Hashable, Outline]" = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
 class Survey:
-    outline: list[object]
-    """Types, keys, shapes and sharing. Graphs with equal outlines differ only in what follows."""
+    outline: Outline
+    """Graphs with one outline differ only in what follows."""
     scalars: bytes
     """The scalars in `containers`, marshalled, since `==` takes -0.0 for 0.0 and 1 for True."""
     containers: list[Any]
@@ -40,14 +54,18 @@ class Survey:
     has_products: bool
     """Whether a recipe built any of it, and so has a record of it elsewhere."""
 
+    def scalar_places(self) -> Iterator[tuple[Any, Any]]:
+        """The container and the key of each scalar, in their order."""
+        for container in self.containers:
+            items = enumerate(container) if type(container) is list else container.items()
+            yield from [(container, key) for key, value in items if type(value) in SCALARS]
+
     def set_scalars(self, scalars: bytes) -> None:
         """Give the graph the scalars of another with the same outline."""
         if scalars != self.scalars:
-            values = iter(marshal.loads(scalars))
-            for container in self.containers:
-                items = enumerate(container) if type(container) is list else container.items()
-                for key in [key for key, value in items if type(value) in SCALARS]:
-                    container[key] = next(values)
+            values = marshal.loads(scalars)
+            for (container, key), value in zip(self.scalar_places(), values, strict=True):
+                container[key] = value
 
 
 class OpaqueError(Exception):
@@ -64,68 +82,35 @@ def survey(root: object) -> Survey | None:
 
 
 class Surveyor:
-    """Each visit queues what an object leads to, and returns the object's entry in the outline."""
+    """Visits the kinds of object that the native walk does not know.
+
+    Each visit returns the object's entry in the outline, and queues in a tuple what it leads to.
+    """
 
     def __init__(self) -> None:
         self.queue: list[Any] = []
-        self.containers: list[Any] = []
         self.leaves: list[Any] = []
         self.storages: set[int] = set()
 
     def run(self, root: object) -> Survey:
-        outline: list[object] = []
-        scalars = []
-        numbers: dict[int, int] = {}
         self.queue.append(root)
-        for position, obj in enumerate(self.queue):
-            cls: Any = type(obj)
-            if position > _MAX_ENTRIES:
-                raise OpaqueError
-            if cls in SCALARS:
-                scalars.append(obj)
-                outline.append(None)
-            elif cls is tuple:  # Whether two equal tuples are one object makes no difference.
-                outline.append(self.sequence(obj))
-            elif (first := numbers.setdefault(id(obj), position)) != position:
-                outline.append(first)
-            elif cls is OrderedDict and not obj and not obj.__dict__:
-                outline.append(cls)  # Most of a torch module is its empty tables of hooks.
-            else:
-                outline.append((cls, getattr(self, _visit_for(cls))(obj)))
-        packed = _marshalled(scalars)
-        made = sorted(numbers[key] for key in numbers.keys() & products.tracked.keys())
-        return Survey([*outline, made], packed, self.containers, self.leaves, bool(made))
+        found = _native.survey(self.queue, self.visit_for, products.tracked, _MAX_ENTRIES)
+        if found is None:
+            raise OpaqueError
+        tape, entries, fixed, scalars, containers, has_products = found
+        packed = marshalled(scalars, _MAX_SCALAR_BYTES)
+        description = (tape, marshalled(fixed), entries)
+        outline = _outlines.setdefault(description, Outline(description))
+        return Survey(outline, packed, containers, self.leaves, has_products)
 
-    def sequence(self, items: tuple[Any, ...]) -> object:
-        self.queue += [item for item in items if type(item) not in SCALARS]
-        return _marshalled([item if type(item) in SCALARS else ... for item in items])
-
-    def list_(self, items: list[Any]) -> object:
-        self.containers.append(items)
-        self.queue += items
-        return len(items)
-
-    def mapping(self, mapping: Any) -> object:
-        if getattr(mapping, "__dict__", None):
-            return self.refuse(mapping)
-        self.containers.append(mapping)
-        self.queue += mapping.values()
-        keys = tuple(mapping)
-        return keys if SCALARS.issuperset(map(type, keys)) else self.sequence(keys)
-
-    def default_mapping(self, mapping: Any) -> object:
-        return self.mapping(mapping), self.sequence((mapping.default_factory,))
+    def visit_for(self, cls: type) -> object:
+        kind = kind_of(cls)
+        return getattr(self, kind, kind)
 
     def set_(self, members: set[Any]) -> object:
-        if not SCALARS.issuperset(map(type, members)) or len(members) > _MAX_ENTRIES:
+        if len(members) > _MAX_ENTRIES or not SCALARS.issuperset(map(type, members)):
             return self.refuse(members)
-        return frozenset(members)
-
-    def instance(self, obj: object) -> None:
-        self.queue.append(vars(obj))
-
-    def constant(self, value: object) -> object:
-        return value
+        return marshalled(list(members))
 
     def function(self, function: FunctionType) -> object:
         if "<" not in function.__qualname__:  # Neither a lambda nor local, so saved by name.
@@ -135,20 +120,21 @@ class Surveyor:
         except ValueError:
             return self.refuse(function)
         given = (closure, function.__defaults__, function.__kwdefaults__, vars(function))
-        return function.__code__, self.sequence(given)
+        self.queue.append(given)
+        return function.__code__
 
     def built_in(self, function: BuiltinFunctionType) -> object:
         unbound = isinstance(function.__self__, ModuleType | type | None)
         return function if unbound else self.refuse(function)
 
-    def method(self, method: MethodType) -> object:
-        return self.sequence((method.__func__, method.__self__))
+    def method(self, method: MethodType) -> None:
+        self.queue.append((method.__func__, method.__self__))
 
-    def partial(self, call: Any) -> object:
-        return self.sequence((call.func, call.args, call.keywords, vars(call)))
+    def partial(self, call: Any) -> None:
+        self.queue.append((call.func, call.args, call.keywords, vars(call)))
 
-    def number(self, number: np.generic) -> object:
-        return number.tobytes()
+    def number(self, number: np.generic | complex) -> object:
+        return np.asarray(number).tobytes()
 
     def array(self, array: np.ndarray) -> object:
         if array.dtype.hasobject or not array.flags.c_contiguous:
@@ -167,30 +153,34 @@ class Surveyor:
             or not tensor.is_leaf
         ):
             raise OpaqueError
-        storage = tensor.untyped_storage()
-        if storage.nbytes() != tensor.nbytes or storage._cdata in self.storages:
+        storage, size = tensor.untyped_storage(), tensor.nbytes
+        if storage.nbytes() != size or storage._cdata in self.storages:
             raise OpaqueError
         self.storages.add(storage._cdata)
-        if tensor.nbytes:
+        if size:
             self.leaves.append(tensor)
         grad, attributes = tensor.grad, vars(tensor)
-        if grad is not None or attributes:
+        if more := grad is not None or bool(attributes):
             self.queue.append((grad, attributes))
-        more = grad is not None or bool(attributes)
-        return tensor.shape, tensor.dtype, tensor.device, tensor.requires_grad, more
+        # The strides of axes of length one are free, and can decide which kernel torch picks.
+        layout = (tensor.shape, tensor.stride(), tensor.dtype, tensor.device)
+        return layout, tensor.requires_grad, more
 
     def refuse(self, obj: object) -> object:
         raise OpaqueError
 
 
 @functools.lru_cache(maxsize=512)
-def _visit_for(cls: Any) -> str:
-    """The name of the surveyor's method for instances of `cls`."""
+def kind_of(cls: Any) -> str:
+    """How instances of `cls` are visited: by the surveyor's method of this name, or natively."""
     visits: dict[type, str] = {
-        dict: "mapping",
-        OrderedDict: "mapping",
-        defaultdict: "default_mapping",
-        list: "list_",
+        **dict.fromkeys(SCALARS, "scalar"),
+        tuple: "tuple",
+        list: "list",
+        dict: "dict",
+        OrderedDict: "ordered_dict",
+        defaultdict: "default_dict",
+        complex: "number",
         set: "set_",
         frozenset: "set_",
         FunctionType: "function",
@@ -229,8 +219,8 @@ class _Plain:
     pass
 
 
-def _marshalled(scalars: list[Any]) -> bytes:
+def marshalled(scalars: list[Any], most_bytes: int = _MAX_FIXED_BYTES) -> bytes:
     packed = marshal.dumps(scalars, 2)  # Later versions also record which objects are shared.
-    if len(packed) > _MAX_SCALAR_BYTES:
+    if len(packed) > most_bytes:
         raise OpaqueError
     return packed

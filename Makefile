@@ -8,10 +8,14 @@ PYTEST_ARGS ?=
 BENCH ?=
 
 BIN := $(VENV)/bin
+# Python compiles what it imports, which is a small part of torch and Ray.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 CRATE := --manifest-path snapshot/native/Cargo.toml
 RUST_SOURCES := $(shell find snapshot/native -name '*.rs' -o -name 'Cargo.*')
 
 export PYO3_PYTHON := $(abspath $(BIN)/python)
+# Or each of the hundreds of processes that the tests start would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test package-test kill-test bench lint clean
 
@@ -49,26 +53,26 @@ clean:
 
 $(VENV)/pip.done:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(INSTALL) 'pip>=25.1'
 	touch $@
 
 $(VENV)/package.done: pyproject.toml $(RUST_SOURCES) | $(VENV)/pip.done
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 # One of the dependency groups in pyproject.toml.
 $(VENV)/%.done: pyproject.toml | $(VENV)/pip.done
-	$(BIN)/python -m pip install --quiet --group $*
+	$(INSTALL) --group $*
 	touch $@
 
 # A second numpy, to exchange files with.
 $(VENV)/numpy1.done: | $(VENV)/pip.done
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target build/numpy1 numpy==1.26.4
+	$(INSTALL) --no-deps --upgrade --target build/numpy1 numpy==1.26.4
 	touch $@
 
 # The S3 tests start SeaweedFS, or moto's server where conda-forge is out of reach.
 $(VENV)/s3-server.done: | $(VENV)/pip.done
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/seaweedfs \
 		--override-channels --channel conda-forge seaweedfs \
-		|| $(BIN)/python -m pip install --quiet 'moto[s3]' flask flask-cors
+		|| $(INSTALL) 'moto[s3]' flask flask-cors
 	touch $@

@@ -10,8 +10,15 @@ from snapshot.errors import RestoreError
 _USER_DEFINED = 2
 """`isbuiltin` of a dtype that another package has registered, such as bfloat16."""
 
+# Where C's `long` has 64 bits too, "<i8" means that, which is an equal dtype of another type.
+_LONG_LONG = frozenset({np.longlong, np.ulonglong} - {np.int64, np.uint64})
+
 # numpy keeps one instance of each of these for good.
-_NATIVE = {id(dtype): dtype.str for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
+_NATIVE = {
+    id(dtype): dtype.str
+    for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
+    if dtype.type not in _LONG_LONG
+}
 
 make_scalar: Any = np.float64().__reduce__()[0]
 """numpy's own function of a dtype and bytes, wherever this version keeps it."""
@@ -28,6 +35,9 @@ def reduce_dtype(dtype: Any) -> tuple[Any, ...]:
     description: Any
     if _is_simple(dtype):
         description = dtype.str
+    elif dtype.type in _LONG_LONG and dtype.names is None:
+        # Not "<q", which the first release cannot list. To it, this is just the dtype inside.
+        description = np.dtype(dtype.str)
     elif dtype.subdtype is not None:
         description = (argument(dtype.base), dtype.shape)
     elif dtype.names is not None:
@@ -57,6 +67,8 @@ def make_dtype(description: Any, metadata: dict[str, Any] | None) -> np.dtype:
         if not hasattr(np.dtypes, "StringDType"):
             raise RestoreError(f"StringDType needs numpy 2, and this is numpy {np.__version__}")
         return np.dtypes.StringDType(**description[1])
+    if isinstance(description, np.dtype):
+        description = description.str[0] + {"i": "q", "u": "Q"}[description.kind]
     dtype = np.dtype(description)
     return dtype if metadata is None else np.dtype(dtype, metadata=metadata)
 
@@ -80,5 +92,6 @@ def _is_simple(dtype: np.dtype) -> bool:
         and dtype.names is None
         and dtype.subdtype is None
         and dtype.isbuiltin != _USER_DEFINED
+        and dtype.type not in _LONG_LONG
         and dtype.type.__module__ == "numpy"
     )

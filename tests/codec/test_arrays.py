@@ -78,6 +78,16 @@ def test_a_dense_array_keeps_its_strides(name):
     assert trip(LAYOUTS[name]).strides == LAYOUTS[name].strides
 
 
+@pytest.mark.parametrize("code", ["l", "L", "q", "Q", ">q", ">Q"])
+def test_integers_of_one_width_keep_their_types_apart(code):
+    plain, noted = np.arange(3, dtype=code), np.dtype(code, metadata={"unit": "m"})
+    over, rows = np.frombuffer(bytearray(16), code), np.ones(2, [("a", code, (2,))])
+    *arrays, rows, noted = trip([plain, plain[:0], over, np.ma.array(plain), rows, noted])
+    for dtype in (*(each.dtype for each in arrays), rows["a"].dtype, noted):
+        assert (dtype.type, dtype.str) == (plain.dtype.type, plain.dtype.str)
+    assert arrays[0].tolist() == [0, 1, 2] and noted.metadata == {"unit": "m"}
+
+
 def test_nan_payloads_survive():
     bits = np.array([0x7FC00001, 0xFFA00000, 0x80000000], np.uint32)
     assert (trip(bits.view(np.float32)[::2]).view(np.uint32) == bits[::2]).all()
@@ -90,6 +100,8 @@ def test_nan_payloads_survive():
         np.float16(3),
         np.bool_(True),
         np.uint64(2**64 - 1),
+        np.longlong(-3),
+        np.ulonglong(2**64 - 2),
         np.datetime64("2020-01-01T01"),
         np.str_("a\0"),
         np.bytes_(b""),

@@ -29,6 +29,7 @@ def saved(tmp_path):
         GRID.T,
         GRID[::-2, 3::4],
         GRID.astype(">i4"),
+        GRID.astype(np.longlong),
         np.broadcast_to(GRID[0], (5, 30)),
         np.zeros((0, 3)),
         np.array(3),

@@ -125,3 +125,9 @@ def test_a_clone_is_independent_and_a_deep_copy_is_not():
     buffer.add(**row(2))
     assert numbers_in(clone.get_all_transitions()) == [1]
     assert numbers_in(handle.get_all_transitions()) == [1, 2]
+
+
+def test_a_long_long_field_keeps_its_type():
+    buffer = SharedReplayBuffer(2, {"n": {"dtype": np.longlong}})
+    buffer.add(n=1)
+    assert snapshot.clone(buffer).sample(1)["n"].dtype.type is np.longlong

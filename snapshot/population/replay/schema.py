@@ -23,6 +23,11 @@ class Field:
         """The bytes of one row."""
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def dtype_code(self) -> str:
+        """The dtype as text. `<i8` would turn a `longlong` into an `int64`."""
+        return self.dtype.char if self.dtype.char in "qQ" else self.dtype.str
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -34,7 +39,7 @@ class Schema:
 
     def settings(self) -> dict[str, Any]:
         """The arguments of `parse_schema` that give this schema, as plain values."""
-        env_dict = {f.name: {"shape": f.shape, "dtype": f.dtype.str} for f in self.fields}
+        env_dict = {f.name: {"shape": f.shape, "dtype": f.dtype_code} for f in self.fields}
         return {
             "size": self.size,
             "env_dict": env_dict,

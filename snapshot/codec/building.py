@@ -126,7 +126,10 @@ class Builder:
         if self._into is None:
             raise RestoreError("this state was saved without its class, and needs an instance")
         if isinstance(self._into, list | dict):
-            self._into.clear()
+            # A subclass's own `clear` may need attributes, which only a rule's object still has.
+            by_rule = self._header.in_place is None
+            cls: Any = type(self._into) if by_rule else instances.container_base(self._into)
+            cls.clear(self._into)
         return self._into
 
     def fill_instance(self, obj: object, saved: tuple[Any, ...]) -> None:

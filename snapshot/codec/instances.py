@@ -12,6 +12,7 @@ from registry import Refusal
 from registry.declarations import Declaration, declaration_of
 from snapshot.codec import remedies, state, stream
 from snapshot.codec.serializable import is_plain, own_method
+from snapshot.errors import RestoreError
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
 _CONTAINERS = (OrderedDict, defaultdict, dict, list, deque, set)
@@ -130,8 +131,26 @@ def filler_for(cls: type) -> Callable[[Any, int, Any], None]:
     return fill
 
 
+def container_base(obj: object) -> Any:
+    """The built-in container that holds the items of `obj`, or None."""
+    return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
+
+
+def contents_and_setting(obj: Any) -> tuple[Any, Any]:
+    """What `fill_container` takes, read past a subclass's own methods."""
+    base = container_base(obj)
+    contents = dict(base.items(obj)) if isinstance(obj, dict) else list(base.__iter__(obj))
+    setting = obj.default_factory if base is defaultdict else obj.maxlen if base is deque else None
+    return contents, setting
+
+
 def fill_container(obj: Any, contents: Any, attributes: Any, setting: Any) -> None:
-    base: Any = next(base for base in _CONTAINERS if isinstance(obj, base))
+    base = container_base(obj)
+    if base is None:
+        raise RestoreError(
+            f"{type(obj).__qualname__} was saved with items, as a dict, list, set or deque, and is "
+            "none of them now: load it with renames= to a class that is"
+        )
     if base is OrderedDict:
         for key, value in contents.items():
             OrderedDict.__setitem__(obj, key, value)
@@ -207,9 +226,7 @@ def _reduce_value(obj: Any) -> Any:
 
 def _reduce_container(obj: Any) -> Any:
     """Pickle would call a subclass's `__init__` or `__setitem__`, or drop its attributes."""
-    base: Any = next(base for base in _CONTAINERS if isinstance(obj, base))
-    contents = dict(base.items(obj)) if isinstance(obj, dict) else list(base.__iter__(obj))
-    setting = obj.default_factory if base is defaultdict else obj.maxlen if base is deque else None
+    contents, setting = contents_and_setting(obj)
     # None stands for the idiom `self.__dict__ = self`.
     itself = type(obj).__dictoffset__ and vars(obj) is obj
     attributes = None if itself else state.attributes_of(object.__getstate__(obj))

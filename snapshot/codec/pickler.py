@@ -243,9 +243,10 @@ class Pickler(pickle.Pickler):
         if rule is not None and (packed := self._rules.state_by(rule, obj)) is not None:
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
         self.header.in_place = version = declaration_of(type(obj)).version
-        items = iter(obj) if isinstance(obj, list) else None
-        entries = iter(obj.items()) if isinstance(obj, dict) else None
-        return stream.into, (), (version, state.capture(obj)), items, entries, stream.fill_instance
+        saved: tuple[Any, ...] = (version, state.capture(obj))
+        if instances.container_base(obj) is not None:
+            saved += instances.contents_and_setting(obj)
+        return stream.filled(stream.into, (), stream.fill_instance, saved)
 
     def _frozen(self, frozen: Frozen) -> Reduction:
         self.problems += [Report(frozen, problem) for problem in frozen.problems]

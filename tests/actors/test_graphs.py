@@ -136,15 +136,26 @@ def test_hooks_run_after_those_of_the_actors_they_call_and_constructors_do_not(p
 
 
 @snapshot.actor(num_cpus=0, transient=["ready"])
-class AsyncHooked(Attributes):
+class AsyncHooked(Attributes, list):
+    def append(self, value):
+        super().append(2 * value)
+
+    def extend(self, values):
+        for value in values:
+            self.append(value)
+
     async def after_restore(self):
         await asyncio.sleep(0)
         self.ready = True
 
 
-def test_an_async_hook_is_awaited(path):
-    snapshot.save(AsyncHooked.remote(), path)
-    assert get(snapshot.load(path), "ready") is True
+def test_an_async_hook_is_awaited_and_an_actors_own_append_is_not_called(path):
+    hooked = AsyncHooked.remote()
+    ray.get(hooked.append.remote(1))
+    snapshot.save(hooked, path)
+    back = snapshot.load(path)
+    assert get(back, "ready") is True
+    assert inside(back, list) == [2]
 
 
 def test_an_actor_class_is_saved_by_name(path):

@@ -1,3 +1,4 @@
+import collections
 import copy
 import functools
 import pickle
@@ -182,6 +183,36 @@ def test_in_place_references_to_the_object_lead_to_the_new_instance():
     source.callback = functools.partial(getattr, source)
     freeze(source, in_place=True).thaw(into=target)
     assert target.callback.args == (target,) and target.restores == 1
+
+
+@pytest.mark.parametrize(
+    ("base", "args"),
+    [
+        (dict, [{"a": 1}]),
+        (collections.OrderedDict, [{"b": 1, "a": 2}]),
+        (collections.defaultdict, [int, {"a": 1}]),
+        (list, [[1, 2]]),
+        (set, [{1}]),
+        (collections.deque, [[1, 2], 2]),
+    ],
+)
+def test_in_place_a_container_is_refilled_past_its_own_methods(base, args):
+    own = ("__setitem__", "__iter__", "items", "append", "extend", "add", "update", "clear")
+    cls = type("Guarded", (base,), dict.fromkeys(own))
+    source, target = cls.__new__(cls), cls()
+    if base is collections.OrderedDict:
+        for key, value in args[0].items():
+            base.__setitem__(source, key, value)
+    else:
+        base.__init__(source, *args)
+    source.me = source
+    frozen = freeze(source, in_place=True)
+    for _ in range(2):  # Empty, as an actor is, and then full, as the target of a copy is.
+        frozen.thaw(into=target)
+        assert list(base.__iter__(target)) == list(base(*args)) and target.me is target
+        assert base is not dict or target == source
+        for setting in ("maxlen", "default_factory"):
+            assert getattr(target, setting, None) == getattr(source, setting, None)
 
 
 def test_a_class_that_was_not_decorated_had_version_1():

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from snapshot.codec import inert
 from snapshot.codec.inert import reading
 from snapshot.errors import ROOT
 from snapshot.info import catalog_of
-from snapshot.storage import Stored, open_snapshot
+from snapshot.storage import Stored, advice_for, advising, open_snapshot
 
 
 def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str, np.ndarray]:
@@ -28,6 +28,7 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
     Raises:
         FileNotFoundError: There is no such snapshot.
         CorruptError: It is damaged, foreign or of a newer format. A lookup can raise this too.
+            For a store, it names the newest whole snapshot.
     """
     return ArrayMap(open_snapshot(path, step))
 
@@ -37,15 +38,20 @@ class ArrayMap(Mapping[str, np.ndarray]):
 
     def __init__(self, stored: Stored) -> None:
         self._location = stored.location
-        self._parts = inert.Parts(catalog_of(stored), stored.reader)
+        # Once: it reads a whole snapshot, and a salvage may run into many damaged arrays.
+        self._advice = cache(lambda: advice_for(stored))
+        with advising(self._advice):
+            self._parts = inert.Parts(catalog_of(stored), stored.reader)
         self._parsing = threading.Lock()
 
     def __getitem__(self, path: str) -> np.ndarray:
-        return reading.read(self._layout(path))
+        with advising(self._advice):
+            return reading.read(self._layout(path))
 
     def __contains__(self, path: object) -> bool:
         try:
-            self._layout(path)
+            with advising(self._advice):
+                self._layout(path)
         except KeyError:
             return False
         return True
@@ -61,7 +67,7 @@ class ArrayMap(Mapping[str, np.ndarray]):
 
     @cached_property
     def _trails(self) -> list[inert.Trail]:
-        with self._parsing:
+        with advising(self._advice), self._parsing:
             return [trail for trail, _ in reading.layouts(inert.Trail(), self._parts.root())]
 
     def _layout(self, path: object) -> inert.Layout:

@@ -12,6 +12,7 @@ from snapshot.cli.output import Cell, cell
 from snapshot.codec import inert
 from snapshot.errors import ROOT
 from snapshot.info import SnapshotInfo
+from snapshot.storage import naming_newest_whole
 
 if TYPE_CHECKING:
     from snapshot.cli.distance import Distance
@@ -43,7 +44,7 @@ def command(
     if start and path:
         raise click.UsageError("give the path once")
     old, new = open_named(old_name), open_named(new_name)
-    with output.progress("comparing", None):
+    with naming_newest_whole(old, new), output.progress("comparing", None):
         changes = list(compare(values.root_of(old), values.root_of(new), path or start))
     if as_json:
         sides = {"old": SnapshotInfo.of(old), "new": SnapshotInfo.of(new)}

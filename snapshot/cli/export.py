@@ -44,8 +44,9 @@ def command(
         raise click.UsageError("--path is for arrays: name a .npz or .safetensors file")
     stored = open_named(name)
     _check_target(target, stored, force)
-    report: dict[str, Any] = {"snapshot": SnapshotInfo.of(stored), "file": target, "format": form}
     with naming_newest_whole(stored):
+        info = SnapshotInfo.of(stored)
+        report: dict[str, Any] = {"snapshot": info, "file": target, "format": form}
         if form == "snapshot":
             with output.progress("copying", None):
                 export_file(stored, target)

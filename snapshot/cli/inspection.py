@@ -14,7 +14,7 @@ from snapshot.cli.output import Cell, cell
 from snapshot.codec import inert
 from snapshot.errors import ROOT
 from snapshot.info import SnapshotInfo
-from snapshot.storage import Stored
+from snapshot.storage import Stored, naming_newest_whole
 
 _TYPE_STYLES = {"constant": "dim", "container": "dim", "array": "green", Kind.ACTOR: "bold magenta"}
 _PLAIN_KINDS = ("constant", "container", "array", "object", "code", "adapted")
@@ -58,8 +58,13 @@ def command(
     if start and path:
         raise click.UsageError("give the path once")
     stored = open_named(name)
+    with naming_newest_whole(stored):
+        _show(stored, path or start, Extent(depth, limit or None, internals), as_json)
+
+
+def _show(stored: Stored, path: str, extent: Extent, as_json: bool) -> None:
     info, root = SnapshotInfo.of(stored), values.root_of(stored)
-    top = outline(*inert.find(root, path or start), Extent(depth, limit or None, internals))
+    top = outline(*inert.find(root, path), extent)
     sizes = inert.Sizes(root.part.parts.catalog, stored.part_sizes)
     if as_json:
         output.print_json({**asdict(info), "tree": tree_as_json(top, sizes)})

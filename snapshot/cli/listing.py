@@ -8,7 +8,7 @@ from snapshot.cli import output, wording
 from snapshot.cli.calls import DAMAGED, is_file, json_option, open_named, place_and_step
 from snapshot.cli.output import cell
 from snapshot.info import SnapshotInfo
-from snapshot.storage import StoreFolder
+from snapshot.storage import StoreFolder, naming_newest_whole
 
 _HEADINGS = ("id", "step", "created (UTC)", "size", "written", "actors", "metadata")
 
@@ -25,7 +25,8 @@ def command(name: str, last: int | None, as_json: bool) -> int:
     # With no history, this finds the one snapshot that is meant, or says why there is none.
     found = folder.list() if ids else [open_named(name)]
     listed = {stored.id for stored in found}
-    infos = [SnapshotInfo.of(stored) for stored in found[-(last or 0) :]]
+    with naming_newest_whole(*found):
+        infos = [SnapshotInfo.of(stored) for stored in found[-(last or 0) :]]
     if as_json:
         output.print_json(infos)
     else:

@@ -19,7 +19,7 @@ from snapshot.storage.blobs import (
 )
 from snapshot.storage.draft import StoreDraft
 from snapshot.storage.errors import Stale, Vanished
-from snapshot.storage.fallback import naming_newest_whole
+from snapshot.storage.fallback import advice_for, advising, naming_newest_whole
 from snapshot.storage.file import FileDraft, FileTicket, begin_file, export_file
 from snapshot.storage.folder import StoreFolder, open_snapshot
 from snapshot.storage.labels import check_labels
@@ -52,6 +52,8 @@ __all__ = [
     "Ticket",
     "Tracked",
     "Vanished",
+    "advice_for",
+    "advising",
     "begin_file",
     "blob_pieces",
     "blob_size",

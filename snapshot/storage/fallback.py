@@ -60,27 +60,36 @@ def _report(damage: list[str], verdict: str) -> str:
 
 
 @contextmanager
-def advising(history: History) -> Iterator[None]:
-    """Add to a `CorruptError` which snapshot can still be loaded. That takes reading it."""
+def advising(advice: Callable[[], str]) -> Iterator[None]:
+    """Add a line to a `CorruptError`, unless that is empty."""
     try:
         yield
     except NewerFormat:
         raise
     except CorruptError as error:
-        raise CorruptError(f"{error}\n{_advice(history)}") from error.__cause__
+        if line := advice():
+            raise CorruptError(f"{error}\n{line}") from error.__cause__
+        raise
 
 
 @contextmanager
-def naming_newest_whole(stored: Stored) -> Iterator[None]:
-    """Around reading a snapshot: if it is a store's and damaged, say which one is still whole."""
-    if stored.origin.in_store:
-        with advising(History(stored.origin.backend)):
-            yield
-    else:
+def naming_newest_whole(*snapshots: Stored) -> Iterator[None]:
+    """Around reading snapshots: if one is a store's and damaged, say which is still whole there."""
+    try:
         yield
+    except CorruptError as error:
+        blamed = [each for each in snapshots if len(snapshots) == 1 or each.origin.is_blamed(error)]
+        with advising(lambda: advice_for(blamed[0]) if blamed else ""):
+            raise
 
 
-def _advice(history: History) -> str:
+def advice_for(stored: Stored) -> str:
+    """What to use in place of a damaged snapshot. For a single file there is nothing to say."""
+    return newest_whole(History(stored.origin.backend)) if stored.origin.in_store else ""
+
+
+def newest_whole(history: History) -> str:
+    """Say which snapshot can still be loaded. That takes reading it."""
     for id in history.down_from(history.newest_id()):
         try:
             stored = history.open(id)

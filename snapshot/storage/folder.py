@@ -46,7 +46,7 @@ class StoreFolder:
     def open(self, step: int | None = None) -> Stored:
         """The newest snapshot, or the latest with this label."""
         step = check_step(step)
-        with fallback.advising(self._history):
+        with fallback.advising(lambda: fallback.newest_whole(self._history)):
             return self._history.open_newest() if step is None else self._history.open_step(step)
 
     def open_id(self, id: int) -> Stored:

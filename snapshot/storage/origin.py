@@ -43,6 +43,10 @@ class Origin:
                 raise
             raise self._explain(error, packs) from None
 
+    def is_blamed(self, error: CorruptError) -> bool:
+        """Whether `explaining` raised this for damage to this snapshot of a store."""
+        return str(error).startswith(f"{self.location} is damaged: ")
+
     def _explain(self, error: Exception, packs: Sequence[Pack]) -> SnapshotError:
         if isinstance(error, FileNotFoundError) or not self._still_there():
             fate = "pruned" if self.in_store else "replaced or deleted"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot.storage import names
+from snapshot.storage import names, open_snapshot
 from tests.cli.conftest import fill, weights
 
 
@@ -86,9 +86,39 @@ def test_a_damaged_chunk(run, tmp_path):
     verdicts = run("verify", tmp_path / "store", "--all", "--json", status=1).json
     assert [verdict["ok"] for verdict in verdicts] == [True, True, False]
     run("verify", tmp_path / "store@1")
+    assert (
+        "whole snapshot is step 1 "
+        in run("diff", tmp_path / "store@0", tmp_path / "store", status=1).err
+    )
+    arrays = snapshot.arrays(tmp_path / "store")
+    for _ in range(2):
+        with pytest.raises(snapshot.CorruptError, match=r"\.pack .*\n.* whole snapshot is step 1 "):
+            arrays["[0]"]
     for target in ("out.npz", "out.safetensors", "out.snapshot"):
         run("export", tmp_path / "store", tmp_path / target, status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
+
+
+@pytest.mark.parametrize("suffix", [".pack", ".manifest"])
+def test_every_reader_names_the_newest_whole_snapshot_once(run, local, tmp_path, suffix):
+    store, other = local.url, f"{local.url}2"
+    fill(store)
+    fill(other, rewards=[1])
+    name = max(local.names(suffix))
+    if suffix == ".pack":
+        local.delete(name)
+    else:  # In the contents, which opening does not check.
+        local.flip(name, open_snapshot(store).header.contents.offset)
+    calls = [("inspect", store), ("diff", store, other), ("diff", other, store)]
+    calls += [("diff", f"{store}@0", store), ("export", store, tmp_path / "out")]
+    calls += [("list", f"{store}@20")] * (suffix == ".manifest")
+    said = [run(*call, status=1).err for call in calls]
+    for use in (list, lambda arrays: "fixed" in arrays, lambda arrays: arrays["fixed"]):
+        with pytest.raises(snapshot.CorruptError) as caught:
+            use(snapshot.arrays(store))
+        said.append(str(caught.value))
+    for text in said:
+        assert name in text and "is step 10 " in text and text.count("newest whole") == 1
 
 
 def test_a_damaged_manifest(run, tmp_path):

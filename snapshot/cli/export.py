@@ -13,7 +13,7 @@ from snapshot.cli.calls import json_option, open_named
 from snapshot.codec import inert
 from snapshot.errors import ROOT
 from snapshot.info import SnapshotInfo
-from snapshot.storage import Stored, export_file, naming_newest_whole
+from snapshot.storage import Stored, check_not_of_a_store, export_file, naming_newest_whole
 
 _ARRAY_FORMATS = ("npz", "safetensors")
 
@@ -70,6 +70,7 @@ def _check_target(target: str, stored: Stored, force: bool) -> None:
         raise click.UsageError(f"{target} is not an ordinary file")
     if os.path.realpath(target) == stored.location:
         raise click.UsageError(f"{target} is the snapshot itself")
+    check_not_of_a_store(target)
     if os.path.lexists(target) and not force:
         raise FileExistsError(errno.EEXIST, "Already there; --force replaces it", target)
 

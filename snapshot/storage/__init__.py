@@ -20,7 +20,13 @@ from snapshot.storage.blobs import (
 from snapshot.storage.draft import StoreDraft
 from snapshot.storage.errors import Stale, Vanished
 from snapshot.storage.fallback import advice_for, advising, naming_newest_whole
-from snapshot.storage.file import FileDraft, FileTicket, begin_file, export_file
+from snapshot.storage.file import (
+    FileDraft,
+    FileTicket,
+    begin_file,
+    check_not_of_a_store,
+    export_file,
+)
 from snapshot.storage.folder import StoreFolder, open_snapshot
 from snapshot.storage.labels import check_labels
 from snapshot.storage.manifest import Part
@@ -58,6 +64,7 @@ __all__ = [
     "blob_pieces",
     "blob_size",
     "check_labels",
+    "check_not_of_a_store",
     "export_file",
     "naming_newest_whole",
     "open_snapshot",

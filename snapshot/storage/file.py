@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from snapshot import _native
-from snapshot.storage import owners
+from snapshot.storage import names, owners
 from snapshot.storage.backend import Location, thread_count
 from snapshot.storage.blobs import Blob, Progress
 from snapshot.storage.errors import Stale
@@ -170,7 +170,18 @@ def begin_file(path: Location, *, compress: bool = True) -> FileDraft:
     folder, name = backend_around(path)
     if not isinstance(folder, LocalBackend):
         raise ValueError(f"{path}: single files are saved locally; on S3, use snapshot.Store")
+    check_not_of_a_store(path)
     return FileDraft(folder, name, compress)
+
+
+def check_not_of_a_store(path: Location) -> None:
+    """Refuse to write where a store has, or will look for, a manifest, a pack or the like."""
+    text = os.path.expanduser(os.fsdecode(path))
+    if any(names.is_of_a_store(resolve(text)) for resolve in (os.path.abspath, os.path.realpath)):
+        raise ValueError(
+            f"{text} is the name of a store's own file, and writing it would damage the store: "
+            "choose another name"
+        )
 
 
 def export_file(stored: Stored, path: Location, progress: Progress | None = None) -> Stored:

@@ -3,6 +3,7 @@ import pytest
 import safetensors.torch
 import torch
 
+import snapshot
 from snapshot.codec.inert import reading
 from tests.cli.conftest import fill
 from tests.inert.subjects import Box
@@ -66,6 +67,24 @@ def test_nothing_is_replaced_by_mistake(run, saved, tmp_path):
     assert "itself" in run("export", file, file, "--force", "--format", "npz", status=2).err
     run("export", file, target, "--force")
     assert list(np.load(target)) == ["[0]"]
+
+
+@pytest.mark.parametrize("form", ["snapshot", "npz"])
+def test_no_file_of_any_store_is_replaced(run, saved, local, tmp_path, form):
+    file = saved([np.ones(1)])
+    fill(local.url, rewards=[1])
+    before = {name: local.read(name) for name in local.names()}
+    (manifest,) = local.names(".manifest")
+    (tmp_path / "link").symlink_to(local.root / manifest)
+    unborn = manifest.replace("1.manifest", "2.manifest")
+    for target in (*(local.root / name for name in (*before, unborn)), tmp_path / "link"):
+        for source in (local.url, file):
+            refused = run("export", source, target, "--force", "--format", form, status=2)
+            assert "store's own" in refused.err
+        with pytest.raises(ValueError, match="store's own"):
+            snapshot.save(1, target)
+    assert {name: local.read(name) for name in local.names()} == before
+    run("export", local.url, local.root / "best.manifest", "--format", form)
 
 
 def test_a_failure_names_the_file_that_was_asked_for(run, saved, tmp_path):

@@ -51,6 +51,20 @@ def test_each_worker_keeps_its_own_namespace(pool_of):
     assert mapped == [("abc"[item % 3], item + 1) for item in range(100)]
     assert pool.run_map(lambda own, item: item, []) == []
 
+    def echo(own, /, *given, **keywords):
+        return keywords, 1
+
+    clashing = {"fn": 1, "args": 2, "n": 3, "self": 4}
+    assert pool.invoke_all(echo, **clashing) == [(clashing, 1)] * 3
+    assert pool.invoke_all_map(echo, "abc", **clashing) == [(clashing, 1)] * 3
+    assert pool.run_map(echo, "a", **clashing) == [(clashing, 1)]
+    assert pool.run_collect(1, echo, **clashing) == ([clashing], 1)
+    assert pool.invoke_all(fn=echo) == pool.invoke_all_map(fn=echo, args="abc") == [({}, 1)] * 3
+    assert pool.run_map(echo, args="a", fn=1) == [({"fn": 1}, 1)]
+    assert pool.run_collect(n=1, fn=echo) == pool.run_collect(1, fn=echo) == ([{}], 1)
+    with pytest.raises(TypeError, match="missing the argument 'args'"):
+        pool.run_map(echo)
+
 
 def test_worker_i_is_seeded_with_seed_plus_i_even_if_it_imports_torch_later(cluster):
     def draw(_):

@@ -24,12 +24,16 @@ from snapshot.population.sampler.worker import Job, SamplerWorker
 QUEUE_DEPTH = 8
 """How many calls a worker may be given ahead, so that it need not wait for a slower one."""
 
+_BY_KEYWORD: Any = object()
+"""For a parameter that was not given by position. One that was leaves its name free for `fn`."""
+
 
 class SamplerPool:
     """`num_workers` Ray actors, each with a namespace that lasts between calls and is saved.
 
     Every `fn` takes that namespace first; keywords that a method does not know are passed on to
-    it. A call fails with BusyError once a worker has given no result for `timeout` seconds.
+    it, and so are `fn=`, `args=` and `n=` where the method got its own by position. A call fails
+    with BusyError once a worker has given no result for `timeout` seconds.
     """
 
     def __init__(
@@ -44,16 +48,23 @@ class SamplerPool:
         worker_class = SamplerWorker.options(**ray_options)  # type: ignore[attr-defined]
         self._workers = [worker_class.remote() for _ in range(self.num_workers)]
 
-    def invoke_all(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+    def invoke_all(
+        self, fn: Callable[..., Any] = _BY_KEYWORD, /, *args: Any, **kwargs: Any
+    ) -> list[Any]:
         """Call `fn(namespace, *args)` once in each worker."""
+        fn = _own("fn", fn, kwargs)
         job = self._share(fn, args, kwargs)
         return self._on_each(lambda _, worker: worker.call.remote(job))
 
     def invoke_all_map(
-        self, fn: Callable[..., Any], args: Iterable[Any], **kwargs: Any
+        self,
+        fn: Callable[..., Any] = _BY_KEYWORD,
+        args: Iterable[Any] = _BY_KEYWORD,
+        /,
+        **kwargs: Any,
     ) -> list[Any]:
         """Call `fn(namespace, args[i])` in worker i."""
-        items = list(args)
+        fn, items = _own("fn", fn, kwargs), list(_own("args", args, kwargs))
         if len(items) != self.num_workers:
             raise ValueError(
                 f"invoke_all_map takes one argument for each of the {self.num_workers} workers, "
@@ -64,14 +75,16 @@ class SamplerPool:
 
     def run_map(
         self,
-        fn: Callable[..., Any],
-        args: Iterable[Any],
+        fn: Callable[..., Any] = _BY_KEYWORD,
+        args: Iterable[Any] = _BY_KEYWORD,
+        /,
         *,
         progress_bar: bool | str = False,
         **kwargs: Any,
     ) -> list[Any]:
         """`fn(namespace, item)` for each item, in order. Workers take the items in turn."""
-        items, job = list(args), self._share(fn, (), kwargs)
+        fn, items = _own("fn", fn, kwargs), list(_own("args", args, kwargs))
+        job = self._share(fn, (), kwargs)
         results: list[Any] = []
         with _bar(progress_bar, len(items)) as show, Calls(self.timeout) as calls:
             while len(results) < len(items):
@@ -85,8 +98,9 @@ class SamplerPool:
 
     def run_collect(
         self,
-        n: float,
-        fn: Callable[..., tuple[Any, float]],
+        n: float = _BY_KEYWORD,
+        fn: Callable[..., tuple[Any, float]] = _BY_KEYWORD,
+        /,
         *args: Any,
         min_runs: int | None = None,
         progress_bar: bool | str = False,
@@ -98,6 +112,7 @@ class SamplerPool:
         there are `min_runs`, and the sum of those counts. Each run starts with the global
         generators seeded from the pool's seed and the run's number.
         """
+        n, fn = _own("n", n, kwargs), _own("fn", fn, kwargs)
         not_negative("n", n)
         least = 0 if min_runs is None else whole("min_runs", min_runs, least=0)
         job = self._share(fn, args, kwargs)
@@ -165,6 +180,15 @@ class SamplerPool:
     def _check_running(self) -> None:
         if not self._workers:
             raise RuntimeError("this SamplerPool has been stopped")
+
+
+def _own(name: str, positional: Any, keywords: dict[str, Any]) -> Any:
+    """A method's own argument, which is taken out of `keywords` unless it came by position."""
+    if positional is not _BY_KEYWORD:
+        return positional
+    if name not in keywords:
+        raise TypeError(f"missing the argument {name!r}: give it by position or as {name}=")
+    return keywords.pop(name)
 
 
 def _result_and_count(value: Any, number: int) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from snapshot.storage import StoreFolder, begin_file
+from snapshot.storage import Retention, StoreFolder, begin_file, open_snapshot
 from snapshot.storage.backend import each
 from snapshot.storage.locations import backend_at
 from tests.storage import s3_server
@@ -131,8 +131,14 @@ def test_a_missing_bucket_is_not_an_empty_store(s3):
 
 
 def test_odd_prefixes_and_urls_that_went_through_pathlib_work(s3):
-    save(StoreFolder(Path(s3.url) / "lr=0.1 é%20[x]"), b"data")
-    assert load(StoreFolder(f"{s3.url}/lr=0.1 é%20[x]/").open()) == [b"data"]
+    odd = "lr=0.1 a+b %20% #1 ?x=y&z [é日\u3000\u00a0\u200c]*"
+    for data in (b"old", b"new"):
+        save(StoreFolder(Path(s3.url) / odd, Retention(keep_last=1)), data)
+    assert load(open_snapshot(f"{s3.url}/{odd}/")) == [b"new"]
+    assert s3.names(".manifest") == [f"{odd}/snapshots/0000000000/000000000002.manifest"]
+    assert len(s3.names(".pack")) == 1
+    with pytest.raises(ValueError, match="cannot list"):
+        StoreFolder(f"{s3.url}/a\nb")
 
 
 def test_a_single_file_is_not_saved_to_s3(s3):

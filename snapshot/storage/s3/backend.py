@@ -1,5 +1,6 @@
 """Storage's calls, as S3 requests."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ _UPLOAD_PART_BYTES = 5 << 20
 """The least that S3 allows."""
 _DOWNLOADS_AT_ONCE = 8
 _PROBE_SECONDS = 2
+_UNLISTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+"""Control characters, and what the XML of a listing cannot carry."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ class S3Backend:
     def at(cls, path: str) -> Self:
         """For `BUCKET/PREFIX`."""
         bucket, *folders = [step for step in path.split("/") if step] or [""]
-        if not bucket or {".", ".."} & set(folders) or not path.isprintable():
+        if not bucket or {".", ".."} & set(folders):
             raise ValueError(f"{'s3://' + path!r} is not of the form s3://BUCKET/PREFIX")
+        if found := _UNLISTABLE.search(path):
+            raise ValueError(f"{'s3://' + path!r} has {found[0]!r}, which S3 cannot list: drop it")
         return cls(Service.from_environment(), bucket, "/".join(folders))
 
     def locate(self, name: str = "") -> str:

@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from snapshot.actors.line import Address, Line
+from snapshot.codec.readers import allocate
 from snapshot.deadline import Deadline
 from snapshot.storage import Blob, Progress, Ticket, blob_pieces, blob_size
 
 _WINDOW_BYTES = 2 << 20
 _UPLOADS_AT_ONCE = 4
-_ALIGNMENT = 64
 
 
 def upload(address: Address, blobs: Sequence[Blob]) -> Any:
@@ -118,7 +116,7 @@ class Download:
         self._line, self.sizes = line, sizes
 
     def read(self, indices: Sequence[int], progress: Progress | None = None) -> list[memoryview]:
-        views = [_aligned(self.sizes[index]) for index in indices]
+        views = [allocate(self.sizes[index]) for index in indices]
         for index, view in zip(indices, views, strict=True):
             self.read_into(index, view)
         return views
@@ -139,9 +137,3 @@ class Download:
             if error := self._line.receive():
                 raise error
             self._line.receive_into(window)
-
-
-def _aligned(size: int) -> memoryview:
-    room = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -room.ctypes.data % _ALIGNMENT
-    return room[start : start + size].data

@@ -9,9 +9,8 @@ from snapshot.codec import stream
 from snapshot.codec.arrays import private_bytes
 from snapshot.codec.memory import Table
 from snapshot.codec.views import address_of
-from snapshot.storage import Blob, Buffer, Progress, blob_pieces, blob_size
+from snapshot.storage import ALIGNMENT, Blob, Buffer, Progress, blob_pieces, blob_size
 
-_ALIGNMENT = 64
 _SMALL_BYTES = 1 << 16
 
 
@@ -55,10 +54,10 @@ class MemoryReader:
         # Small blobs share one allocation. A large one has its own, so that it can be freed.
         sizes = [self.sizes[index] for index in indices]
         starts = _aligned_starts([size if size < _SMALL_BYTES else 0 for size in sizes])
-        pool = _allocate(starts[-1])
+        pool = allocate(starts[-1])
         copies = []
         for index, size, start in zip(indices, sizes, starts, strict=False):
-            copy = pool[start : start + size] if size < _SMALL_BYTES else _allocate(size)
+            copy = pool[start : start + size] if size < _SMALL_BYTES else allocate(size)
             copy[:] = self.blob(index)
             copies.append(copy)
         return copies
@@ -114,11 +113,12 @@ def _aligned_starts(sizes: Sequence[int]) -> list[int]:
     """Where each of these begins, and then where the last ends."""
     starts = [0]
     for size in sizes:
-        starts.append(starts[-1] + size + -size % _ALIGNMENT)
+        starts.append(starts[-1] + size + -size % ALIGNMENT)
     return starts
 
 
-def _allocate(size: int) -> memoryview:
-    data = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -address_of(data) % _ALIGNMENT
+def allocate(size: int) -> memoryview:
+    """Private, aligned memory for a blob. It is not zeroed."""
+    data = np.empty(size + ALIGNMENT, np.uint8)
+    start = -address_of(data) % ALIGNMENT
     return data.data[start : start + size]

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from snapshot.storage.backend import Location
 from snapshot.storage.blobs import (
+    ALIGNMENT,
     CHUNK_BYTES,
     Blob,
     Buffer,
@@ -39,6 +40,7 @@ Draft: TypeAlias = FileDraft | StoreDraft
 Ticket: TypeAlias = FileTicket | StoreTicket
 
 __all__ = [
+    "ALIGNMENT",
     "CHUNK_BYTES",
     "Blob",
     "Buffer",

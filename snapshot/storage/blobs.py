@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 CHUNK_BYTES = 256 * 1024
+ALIGNMENT = 64
+"""Every reader returns a blob at an address that is a multiple of this."""
 
 # Anything C-contiguous with the buffer protocol. Python 3.11 has no type for that.
 Buffer: TypeAlias = Any

@@ -9,11 +9,10 @@ from itertools import accumulate
 from typing import Any
 
 from snapshot import _native
-from snapshot.storage.blobs import CHUNK_BYTES, Buffer, Progress, as_bytes
+from snapshot.storage.blobs import ALIGNMENT, CHUNK_BYTES, Buffer, Progress, as_bytes
 from snapshot.storage.manifest import Pack, Part
 from snapshot.storage.origin import Origin
 
-_ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
 _ARENA_BYTES = 4 * _HUGE_PAGE
 """Blobs smaller than a huge page share mappings of this size, which go with their last blob."""
@@ -105,7 +104,7 @@ class StoredBlob:
 
 
 def _allocate(sizes: Sequence[int]) -> list[memoryview]:
-    padded = [_round_up(size, _ALIGNMENT) for size in sizes]
+    padded = [_round_up(size, ALIGNMENT) for size in sizes]
     small_left = sum(size for size in padded if size < _HUGE_PAGE)
     arena = _map(min(small_left, _ARENA_BYTES))
     views = []

@@ -18,11 +18,11 @@ from snapshot.codec.inert.describing import describe
 from snapshot.codec.inert.excerpt import Excerpt, Window
 from snapshot.codec.inert.parts import FROZEN_EXTERNALS, Part, Value
 from snapshot.errors import RestoreError
+from snapshot.storage import ALIGNMENT
 
 _BY_KEY: tuple[str, ...] = ("named", "function", "code", "local_class")
 _BY_KEY += ("rule", "factory", "product", "rebuilt", "allocated")
 _WATCHED = [*_BY_KEY, "fill_by_rule", "array", "tensor", "buffer", "external", "frozen", "into"]
-_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class _Cut:
             self._widen(blob)
         else:
             start, stop = layout.extent(offset, strides)
-            self._widen(blob, Window(start - start % _ALIGNMENT, stop))
+            self._widen(blob, Window(start - start % ALIGNMENT, stop))
 
     def _widen(self, blob: int, window: Window | None = None) -> None:
         self._blobs.add(blob)

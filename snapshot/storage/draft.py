@@ -8,11 +8,12 @@ from typing import Any, Self
 from snapshot import _native
 from snapshot.errors import CorruptError
 from snapshot.storage import names, owners, upkeep
+from snapshot.storage.commits import check_commit
 from snapshot.storage.errors import NewerFormat, Stale
 from snapshot.storage.header import HEADER_BYTES, encode_header
 from snapshot.storage.history import History
 from snapshot.storage.holds import HOLD_LASTS, Hold
-from snapshot.storage.labels import check_labels, check_step
+from snapshot.storage.labels import check_step
 from snapshot.storage.manifest import Pack, Part, Summary, encode_sections
 from snapshot.storage.origin import damaged_packs
 from snapshot.storage.retention import Retention
@@ -73,11 +74,8 @@ class StoreDraft:
         metadata: Mapping[str, Any] | None = None,
     ) -> Stored:
         """Make these parts the store's newest snapshot, durably. Then apply retention."""
-        step, metadata = check_labels(step, metadata)
-        if self._ended or self._in_doubt:
-            raise ValueError("this draft has ended")
-        if any(part.draft != self._name for part in parts):
-            raise ValueError("a part was written for another draft")
+        ended = self._ended or self._in_doubt
+        step, metadata = check_commit(self._name, parts, step, metadata, ended=ended)
         parts, packs = _merge_packs(parts, self._base_packs)
         if not damaged_packs(self._backend).isdisjoint(pack.name for pack in packs):
             raise self._stale("chunks that it reuses were found damaged meanwhile")

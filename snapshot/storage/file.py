@@ -15,9 +15,9 @@ from snapshot import _native
 from snapshot.storage import names, owners
 from snapshot.storage.backend import Location, thread_count
 from snapshot.storage.blobs import Blob, Progress
+from snapshot.storage.commits import check_commit
 from snapshot.storage.errors import Stale
 from snapshot.storage.header import HEADER_BYTES, encode_header, preamble
-from snapshot.storage.labels import check_labels
 from snapshot.storage.local import LocalBackend, make_folder, naming, sync_folder
 from snapshot.storage.locations import backend_around
 from snapshot.storage.manifest import Pack, Part, Summary, encode_sections
@@ -123,11 +123,9 @@ class FileDraft:
         metadata: Mapping[str, Any] | None = None,
     ) -> Stored:
         """Replace the target, atomically and durably, with a snapshot of these parts."""
-        step, metadata = check_labels(step, metadata)
-        if self._descriptor is None:
-            raise ValueError("this draft has ended")
-        if any(part.draft != self._path for part in parts):
-            raise ValueError("a part was written for another draft")
+        ended = self._descriptor is None
+        step, metadata = check_commit(self._path, parts, step, metadata, ended=ended)
+        assert self._descriptor is not None
         with naming(self._path):
             if self.ticket.sole_writer is None:
                 fcntl.flock(self._descriptor, fcntl.LOCK_EX)  # from here on nobody can append

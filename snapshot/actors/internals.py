@@ -141,6 +141,16 @@ def borrow_handle(loan: bytes) -> ActorHandle:
     return ActorHandle._deserialization_helper(loan, weak_ref=True)
 
 
+def is_pickling_in_band() -> bool:
+    """Whether Ray itself is pickling in this thread, and so counts the refs that it meets."""
+    return worker.global_worker.get_serialization_context().is_in_band_serialization()
+
+
+def when_out_of_scope(ref: ray.ObjectRef, callback: Callable[[bytes], object]) -> None:
+    """Call back with the id of a ref of this process, once no copy of it is left anywhere."""
+    worker.global_worker.core_worker.add_object_out_of_scope_callback(ref, callback)
+
+
 def classes_carried_by_value() -> list[type]:
     return list(_DYNAMIC_CLASS_TRACKER_BY_ID.values())
 
@@ -173,6 +183,11 @@ def connection() -> Iterator[object | None]:
 def connection_id() -> object | None:
     this = worker.global_worker
     return this.node if this.connected else None
+
+
+def own_worker_id() -> bytes:
+    """A new one after each `ray.init`."""
+    return worker.global_worker.worker_id
 
 
 def own_actor_id() -> bytes | None:

@@ -2,7 +2,9 @@
 
 In `Worker.remote(SharedReplayBuffer(...))` the sender drops the buffer long before the actor
 starts. So its pickles carry an otherwise useless ObjectRef, and the sender holds the memory until
-Ray says that no copy of that ref is left anywhere. This takes two of Ray's private calls.
+Ray says that no copy of that ref is left anywhere.
+
+A buffer also works without Ray, so nothing here imports it before a cluster is up.
 """
 
 import sys
@@ -18,9 +20,11 @@ def current_node() -> str | None:
 
 def ray_is_pickling() -> bool:
     """Whether refs pickled now are counted. In any other pickle they would be held for good."""
-    return current_node() is not None and (
-        _worker().get_serialization_context().is_in_band_serialization()
-    )
+    if current_node() is None:
+        return False
+    from snapshot.actors import internals
+
+    return internals.is_pickling_in_band()
 
 
 class Lifeline:
@@ -32,16 +36,14 @@ class Lifeline:
 
     def ref(self) -> Any:
         """An ObjectRef that keeps the value alive in this process."""
-        worker = _worker()
+        from snapshot.actors import internals
+
+        worker_id = internals.own_worker_id()
         # A ref means nothing after `ray.shutdown()`, and the process then gets a new id.
-        if worker.worker_id not in self._refs:
+        if worker_id not in self._refs:
             # Ray stores bytes without pickling, so this does not disturb the pickle under way.
             ref = sys.modules["ray"].put(b"")
             _held[ref.binary()] = self._value
-            worker.core_worker.add_object_out_of_scope_callback(ref, _held.pop)
-            self._refs.setdefault(worker.worker_id, ref)
-        return self._refs[worker.worker_id]
-
-
-def _worker() -> Any:
-    return sys.modules["ray"]._private.worker.global_worker
+            internals.when_out_of_scope(ref, _held.pop)
+            self._refs.setdefault(worker_id, ref)
+        return self._refs[worker_id]

@@ -27,6 +27,9 @@ _TINY_BYTES = 256
 _POOL_BYTES = 1 << 18
 _POOL_ALIGNMENT = 16
 
+_BUFFER_DTYPES = frozenset(id(np.dtype(code)) for code in "?bBhHiIlLfd")
+"""Arrays of these are buffers that Python can take as bytes."""
+
 Place = tuple[int, int, Sequence[int] | None]
 """Where a view is: its blob, the offset of its first element, and its strides if not C order."""
 
@@ -108,7 +111,8 @@ class Memory:
     def _place_alone(self, array: np.ndarray) -> Place:
         """For an array in C order that shares with no other."""
         if array.nbytes > _TINY_BYTES:
-            return self.add_blob(array.ravel().view(np.uint8)), 0, None
+            as_it_is = id(array.dtype) in _BUFFER_DTYPES
+            return self.add_blob(array if as_it_is else array.ravel().view(np.uint8)), 0, None
         if not 0 < len(self._pool) < _POOL_BYTES:
             self._pool = bytearray()
             self._table.pools.append(self.add_blob(self._pool))

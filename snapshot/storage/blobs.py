@@ -61,8 +61,11 @@ def is_streamed(blob: Blob) -> bool:
 
 
 def blob_size(blob: Blob) -> int:
+    size: int | None = getattr(blob, "nbytes", None)
+    if size is not None:
+        return int(size)
     data: Any = blob.data if isinstance(blob, Tracked) else blob
-    return int(data.nbytes) if is_streamed(data) else memoryview(data).nbytes
+    return memoryview(data).nbytes
 
 
 def blob_pieces(blob: Blob) -> Iterator[memoryview]:

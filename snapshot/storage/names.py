@@ -20,10 +20,10 @@ SHARD_NAME = re.compile(r"[0-9]{10}")
 MANIFEST_NAME = re.compile(r"[0-9]{12}\.manifest")
 DRAFT_FILE = re.compile(rf"{_PACK}|[a-z]+\.tmp")
 
-# By the end of the path alone: a store's folders may be links, and its marker may be lost.
+# By the end of the path alone: a store's folders may be links.
 _OWN_PATH = re.compile(
     rf"/({SHARD_NAME.pattern}/{MANIFEST_NAME.pattern}(/manifest)?|{_DRAFT}/({DRAFT_FILE.pattern})"
-    rf"|{HOLDS}/[0-9]{{12}}_{_DRAFT}_[0-9a-f-]+|{DAMAGED}/{_DRAFT}_{_PACK}|{USED})\Z"
+    rf"|{HOLDS}/[0-9]{{12}}_{_DRAFT}_[0-9a-f-]+|{DAMAGED}/{_DRAFT}_{_PACK})\Z"
 )
 
 

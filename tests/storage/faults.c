@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static atomic_int countdown;
@@ -56,6 +57,7 @@ static int fails(const char *call, int fd, const char *path) {
 
 WRAP(ssize_t, write, "write", fd, NULL, (int fd, const void *p, size_t n), (fd, p, n))
 WRAP(ssize_t, pwrite64, "write", fd, NULL, (int fd, const void *p, size_t n, off64_t at), (fd, p, n, at))
+WRAP(ssize_t, writev, "write", fd, NULL, (int fd, const struct iovec *v, int n), (fd, v, n))
 WRAP(int, ftruncate64, "truncate", fd, NULL, (int fd, off64_t n), (fd, n))
 WRAP(int, fsync, "sync", fd, NULL, (int fd), (fd))
 WRAP(int, fdatasync, "sync", fd, NULL, (int fd), (fd))

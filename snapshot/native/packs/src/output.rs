@@ -1,89 +1,137 @@
 //! A file that is being written, with the disk kept busy all the while.
 
 use std::fs::File;
+use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
 
-use crate::parallel::lock;
-use crate::window::Window;
+use memmap2::MmapMut;
+
+use crate::window::{SECTOR_BYTES, Window};
 use crate::{Error, Result};
 
-/// A multiple of any page or block size, so that no page is written both ways.
-const DIRECT_ALIGNMENT: u64 = 64 << 10;
-/// What a direct write asks of its memory's address.
-const MEMORY_ALIGNMENT: usize = 4096;
+/// Direct writes are of whole units: a multiple of any page or block size, so that no page is
+/// written both ways.
+const UNIT: usize = 64 << 10;
 
+/// Takes one write at a time. So does the kernel, while a file grows; but its waiters would spin,
+/// and their writes would come out of order.
 pub(crate) struct Output {
     pub file: File,
     pub path: PathBuf,
     /// The same file, opened to go past the page cache.
     direct: Option<File>,
-    changing: Mutex<()>,
+    /// The start of a unit, at which the last write ended. The next one usually completes it.
+    held: MmapMut,
+    held_len: usize,
+    held_at: u64,
 }
 
 impl Output {
     /// Filling the page cache is most of what a write costs the processor, and it evicts the
     /// run's own data. So large writes go past it, where the file system is known to do that
     /// well. The price is that the next read is cold.
-    pub fn new(file: File, path: PathBuf) -> Self {
-        Self {
+    pub fn new(file: File, path: PathBuf) -> Result<Self> {
+        Ok(Self {
             direct: system::reopen_direct(&file, &path),
             file,
             path,
-            changing: Mutex::default(),
-        }
+            held: MmapMut::map_anon(UNIT).map_err(Error::Memory)?,
+            held_len: 0,
+            held_at: 0,
+        })
     }
 
-    /// The kernel lets one thread at a time lengthen a file or write to its cache, and the others
-    /// spin meanwhile, on cores that the flush needs. Here they sleep.
-    pub fn turn(&self) -> MutexGuard<'_, ()> {
-        lock(&self.changing)
-    }
-
-    pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        let start = offset.next_multiple_of(DIRECT_ALIGNMENT);
-        let end = (offset + bytes.len() as u64) / DIRECT_ALIGNMENT * DIRECT_ALIGNMENT;
-        let Some(direct) = self.direct.as_ref().filter(|_| start < end) else {
+    /// `bytes` are no longer than a window. The last of them may be held back until the sync.
+    pub fn write(&mut self, mut bytes: &[u8], offset: u64) -> Result<()> {
+        if self.direct.is_none() {
             return self.write_cached(bytes, offset);
-        };
-        let (head, rest) = bytes.split_at((start - offset) as usize);
-        let (middle, tail) = rest.split_at((end - start) as usize);
-        self.write_direct(direct, middle, start)?;
-        self.write_cached(head, offset)?;
-        self.write_cached(tail, end)
+        }
+        if self.held_len == 0 || self.held_at + self.held_len as u64 != offset {
+            self.release()?;
+            self.held_at = offset.next_multiple_of(UNIT as u64);
+            let head;
+            (head, bytes) = bytes.split_at(bytes.len().min((self.held_at - offset) as usize));
+            self.write_cached(head, offset)?;
+        }
+        let rest = self.hold(bytes);
+        if self.held_len == UNIT {
+            let (units, tail) = rest.split_at(rest.len() / UNIT * UNIT);
+            self.write_after_held(units)?;
+            self.held_at += (UNIT + units.len()) as u64;
+            self.held_len = 0;
+            self.hold(tail);
+        }
+        Ok(())
     }
 
-    pub fn sync(&self) -> Result<()> {
+    /// Writes what is held back.
+    pub fn release(&mut self) -> Result<()> {
+        let len = std::mem::take(&mut self.held_len);
+        self.write_cached(&self.held[..len], self.held_at)
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.release()?;
         self.file.sync_data().map_err(Error::at(&self.path))
+    }
+
+    /// Returns those of the bytes for which the unit has no room.
+    fn hold<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let (taken, rest) = bytes.split_at(bytes.len().min(UNIT - self.held_len));
+        self.held[self.held_len..][..taken.len()].copy_from_slice(taken);
+        self.held_len += taken.len();
+        rest
     }
 
     fn write_cached(&self, bytes: &[u8], offset: u64) -> Result<()> {
         if bytes.is_empty() {
             return Ok(());
         }
-        let turn = self.turn();
-        let written = self.file.write_all_at(bytes, offset);
-        drop(turn);
         let flush = |()| system::start_flush(&self.file, offset, bytes.len() as u64);
+        let written = self.file.write_all_at(bytes, offset);
         written.and_then(flush).map_err(Error::at(&self.path))
     }
 
-    /// `bytes` are no longer than a window, since they come from one.
-    fn write_direct(&self, direct: &File, bytes: &[u8], offset: u64) -> Result<()> {
-        let written = if bytes.as_ptr().addr().is_multiple_of(MEMORY_ALIGNMENT) {
-            direct.write_all_at(bytes, offset)
-        } else {
-            let mut window = Window::new()?;
-            let aligned = window.room(bytes.len());
-            aligned.copy_from_slice(bytes);
-            direct.write_all_at(aligned, offset)
+    /// What the kernel asks of a direct write's memory depends on its version and on the disk. So
+    /// this tries the bytes where they lie, then a copy at the start of a page, then the cache.
+    fn write_after_held(&self, units: &[u8]) -> Result<()> {
+        if units.as_ptr().addr().is_multiple_of(SECTOR_BYTES) && self.try_direct(units)? {
+            return Ok(());
+        }
+        let mut window = Window::new()?;
+        let aligned = window.room(units.len());
+        aligned.copy_from_slice(units);
+        if self.try_direct(aligned)? {
+            return Ok(());
+        }
+        self.write_cached(&self.held, self.held_at)?;
+        self.write_cached(units, self.held_at + UNIT as u64)
+    }
+
+    fn try_direct(&self, units: &[u8]) -> Result<bool> {
+        let Some(direct) = &self.direct else {
+            return Ok(false);
         };
-        match written {
-            Err(e) if e.raw_os_error() == Some(libc::EINVAL) => self.write_cached(bytes, offset),
-            other => other.map_err(Error::at(&self.path)),
+        match write_both_at(direct, [&self.held, units], self.held_at) {
+            Err(e) if e.raw_os_error() == Some(libc::EINVAL) => Ok(false),
+            other => other.map(|()| true).map_err(Error::at(&self.path)),
         }
     }
+}
+
+fn write_both_at(mut file: &File, parts: [&[u8]; 2], offset: u64) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    let mut left = &mut parts.map(IoSlice::new)[..];
+    while !left.is_empty() {
+        match file.write_vectored(left) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(count) => IoSlice::advance_slices(&mut left, count),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::output::Output;
 use crate::parallel::lock;
@@ -20,6 +21,11 @@ pub trait Sink: Send + Sync {
     /// Stores the bytes in one piece. Called from several threads at once.
     fn put(&self, bytes: &[u8]) -> Result<Place>;
 
+    /// A guess at where the next bytes will go. It never waits for a write.
+    fn likely_offset(&self) -> u64 {
+        0
+    }
+
     /// Makes all that was put durable, and returns the size of each pack.
     fn finish(&self, tick: Tick) -> Result<Vec<u64>>;
 }
@@ -28,7 +34,8 @@ pub trait Sink: Send + Sync {
 pub struct PackFiles {
     stem: PathBuf,
     pack_bytes: u64,
-    packs: Mutex<Vec<(Arc<Output>, u64)>>,
+    packs: Mutex<Vec<(Output, u64)>>,
+    next: AtomicU64,
 }
 
 impl PackFiles {
@@ -38,43 +45,42 @@ impl PackFiles {
             stem,
             pack_bytes,
             packs: Mutex::default(),
+            next: AtomicU64::default(),
         }
-    }
-
-    fn reserve(&self, len: u64) -> Result<(Arc<Output>, Place)> {
-        let mut packs = lock(&self.packs);
-        if packs
-            .last()
-            .is_none_or(|&(_, size)| size >= self.pack_bytes)
-        {
-            let mut path = self.stem.clone();
-            path.as_mut_os_string()
-                .push(format!("-{}.pack", packs.len()));
-            let file = File::create_new(&path).map_err(Error::at(&path))?;
-            packs.push((Arc::new(Output::new(file, path)), 0));
-        }
-        let pack = packs.len() - 1;
-        let (output, size) = &mut packs[pack];
-        let place = Place {
-            pack: pack as u32,
-            offset: *size,
-        };
-        *size += len;
-        Ok((Arc::clone(output), place))
     }
 }
 
 impl Sink for PackFiles {
     fn put(&self, bytes: &[u8]) -> Result<Place> {
-        let (output, place) = self.reserve(bytes.len() as u64)?;
-        output.write(bytes, place.offset)?;
-        Ok(place)
+        let mut packs = lock(&self.packs);
+        if packs.last().is_none_or(|pack| pack.1 >= self.pack_bytes) {
+            let mut path = self.stem.clone();
+            path.as_mut_os_string()
+                .push(format!("-{}.pack", packs.len()));
+            let file = File::create_new(&path).map_err(Error::at(&path))?;
+            packs.push((Output::new(file, path)?, 0));
+        }
+        let pack = packs.len() - 1;
+        let (output, size) = &mut packs[pack];
+        let offset = *size;
+        *size += bytes.len() as u64;
+        let next = if *size < self.pack_bytes { *size } else { 0 };
+        self.next.store(next, Ordering::Relaxed);
+        output.write(bytes, offset)?;
+        let pack = pack as u32;
+        Ok(Place { pack, offset })
+    }
+
+    fn likely_offset(&self) -> u64 {
+        self.next.load(Ordering::Relaxed)
     }
 
     fn finish(&self, tick: Tick) -> Result<Vec<u64>> {
-        let packs = std::mem::take(&mut *lock(&self.packs));
+        let mut packs = std::mem::take(&mut *lock(&self.packs));
+        // All of them first, so that one sync does most of the work of the others.
+        packs.iter_mut().try_for_each(|pack| pack.0.release())?;
         let sync =
-            |(output, size): (Arc<Output>, u64)| output.sync().and_then(|()| tick()).map(|()| size);
+            |(mut output, size): (Output, u64)| output.sync().and_then(|()| tick()).map(|()| size);
         packs.into_iter().map(sync).collect()
     }
 }
@@ -85,11 +91,13 @@ impl Sink for PackFiles {
 /// when a process dies. Whoever commits renames the file under the same lock, and that shuts out
 /// stragglers.
 pub struct SharedFile {
-    output: Output,
+    output: Mutex<Output>,
     lockable: bool,
+    /// The file's length when this writer last saw it.
+    end: AtomicU64,
 }
 
-/// Threads share a descriptor, and with it the `flock`.
+/// Keeps this process's writers apart, also where there is no `flock`.
 static RESERVING: Mutex<()> = Mutex::new(());
 
 impl SharedFile {
@@ -99,19 +107,21 @@ impl SharedFile {
             .write(true)
             .open(&path)
             .map_err(Error::at(&path))?;
+        let end = file.metadata().map_err(Error::at(&path))?.len();
         Ok(Self {
-            output: Output::new(file, path),
+            output: Mutex::new(Output::new(file, path)?),
             lockable,
+            end: end.into(),
         })
     }
 
-    fn reserve(&self, len: u64) -> io::Result<u64> {
-        let Output { file, path, .. } = &self.output;
+    fn reserve(&self, Output { file, path, .. }: &Output, len: u64) -> io::Result<u64> {
         let lengthen = || {
             let offset = path.metadata()?.len();
+            self.end.store(offset + len, Ordering::Relaxed);
             file.set_len(offset + len).map(|()| offset)
         };
-        let _turns = (self.output.turn(), lock(&RESERVING));
+        let _turn = lock(&RESERVING);
         if !self.lockable {
             return lengthen();
         }
@@ -127,15 +137,20 @@ impl SharedFile {
 
 impl Sink for SharedFile {
     fn put(&self, bytes: &[u8]) -> Result<Place> {
+        let mut output = lock(&self.output);
         let offset = self
-            .reserve(bytes.len() as u64)
-            .map_err(Error::at(&self.output.path))?;
-        self.output.write(bytes, offset)?;
+            .reserve(&output, bytes.len() as u64)
+            .map_err(Error::at(&output.path))?;
+        output.write(bytes, offset)?;
         Ok(Place { pack: 0, offset })
+    }
+
+    fn likely_offset(&self) -> u64 {
+        self.end.load(Ordering::Relaxed)
     }
 
     /// The file is the only pack, and its size is not this writer's to know.
     fn finish(&self, _tick: Tick) -> Result<Vec<u64>> {
-        self.output.sync().map(|()| Vec::new())
+        lock(&self.output).sync().map(|()| Vec::new())
     }
 }

@@ -13,6 +13,11 @@ use crate::parallel::lock;
 use crate::{CHUNK_BYTES, Chunk, Codec, Error, Hash, Result, hash, streaming};
 
 pub(crate) const WINDOW_BYTES: usize = 4 << 20;
+pub(crate) const SECTOR_BYTES: usize = 512;
+const PAGE_BYTES: usize = 4096;
+/// Room for a lead. Linux aligns a mapping to huge pages only if its length is a multiple of them,
+/// and of the last one no more than a small page is ever touched.
+const MAPPED_BYTES: usize = WINDOW_BYTES + (2 << 20);
 
 /// Fresh pages cost several times what a copy does, so windows are kept for the next save.
 static SPARE: Mutex<Vec<(MmapMut, Instant)>> = Mutex::new(Vec::new());
@@ -42,7 +47,9 @@ pub fn advise_huge_pages<T>(memory: &[T]) {
 pub(crate) struct Window {
     /// `None` only while dropping.
     memory: Option<MmapMut>,
-    /// End to end from the start of `memory`, with offsets into it.
+    /// How many bytes at the start of `memory` are left unused: less than a page.
+    lead: usize,
+    /// End to end from there, with offsets that count from there.
     chunks: Vec<Chunk>,
     /// How many of them have been offered to the compressor.
     shrunk: usize,
@@ -53,11 +60,12 @@ pub(crate) struct Window {
 impl Window {
     pub fn new() -> Result<Self> {
         let spare = lock(&SPARE).pop().map(|(memory, _)| memory);
-        let memory = spare.map_or_else(|| MmapMut::map_anon(WINDOW_BYTES), Ok);
+        let memory = spare.map_or_else(|| MmapMut::map_anon(MAPPED_BYTES), Ok);
         let memory = memory.map_err(Error::Memory)?;
-        advise_huge_pages(&memory);
+        advise_huge_pages(&memory[..WINDOW_BYTES]);
         Ok(Self {
             memory: Some(memory),
+            lead: 0,
             chunks: Vec::new(),
             shrunk: 0,
             unhashed: Vec::new(),
@@ -65,7 +73,18 @@ impl Window {
     }
 
     fn memory(&mut self) -> &mut [u8] {
-        self.memory.as_deref_mut().unwrap_or_default()
+        &mut self.memory.as_deref_mut().unwrap_or_default()[self.lead..]
+    }
+
+    /// Starts the window as far into a sector as `offset` is, so that the disk can take its bytes
+    /// from where they lie. That costs nothing while the window is empty.
+    pub fn aim_at(&mut self, offset: u64) {
+        let (lead, used) = (offset as usize % PAGE_BYTES, self.used());
+        if used == 0 || lead % SECTOR_BYTES != self.lead % SECTOR_BYTES {
+            let memory = self.memory.as_deref_mut().unwrap_or_default();
+            memory.copy_within(self.lead..self.lead + used, lead);
+            self.lead = lead;
+        }
     }
 
     pub fn used(&self) -> usize {
@@ -120,7 +139,7 @@ impl Window {
         let mut end = self.chunks[..self.shrunk]
             .last()
             .map_or(0, |chunk| chunk.end() as usize);
-        let memory = self.memory.as_deref_mut().unwrap_or_default();
+        let memory = &mut self.memory.as_deref_mut().unwrap_or_default()[self.lead..];
         for chunk in &mut self.chunks[self.shrunk..] {
             let raw = chunk.offset as usize..chunk.end() as usize;
             if let Some(frame) = compressor.compress(&memory[raw.clone()]) {

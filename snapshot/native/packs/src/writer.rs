@@ -134,6 +134,9 @@ impl Shared {
             return Ok(Some(hash));
         }
         let mut window = worker.window.take().map_or_else(Window::new, Ok)?;
+        if window.used() == 0 {
+            window.aim_at(self.sink.likely_offset());
+        }
         let hash = match cut.content {
             Content::Slice(bytes) if self.options.staged && worker.guesses > 0 && !cut.tracked => {
                 worker.guesses -= 1;
@@ -186,6 +189,7 @@ impl Shared {
     }
 
     fn write(&self, window: &mut Window) -> Result<()> {
+        window.aim_at(self.sink.likely_offset());
         let (bytes, chunks) = window.take();
         if chunks.is_empty() {
             return Ok(());

@@ -6,6 +6,10 @@ use crate::{Chunk, Codec, Error, Fault, Result, Source, Table, Tick, hash};
 
 /// Decoded bytes in a task. Two threads rarely fault in the same huge page at this size.
 const TASK_BYTES: usize = 8 << 20;
+/// A large local read has longer tasks, because the kernel's read-ahead starts anew with each.
+const LONGEST_TASK_BYTES: usize = 64 << 20;
+/// But no longer than leaves each thread so many, or one would be left to finish alone.
+const TASKS_A_THREAD: usize = 8;
 /// From this size on, a system call of its own costs a chunk less than a copy does.
 const DIRECT_BYTES: usize = 32 << 10;
 /// The longest local read through scratch memory: short enough to stay in the core's cache.
@@ -65,13 +69,16 @@ pub fn verify<S: Source>(table: &Table, source: &S, threads: usize, tick: Tick) 
 
 fn fill<S: Source>(source: &S, mut pieces: Vec<Piece>, threads: usize, tick: Tick) -> Result<()> {
     let mut workers: Vec<Worker<S>> = (0..threads.max(1)).map(|_| Worker::new(source)).collect();
-    if S::REMOTE {
-        // Neighbours in a pack come in one request, wherever their bytes go.
-        pieces.sort_by_key(|piece| (piece.chunk.pack, piece.chunk.offset));
-    }
-    let mut tasks = parallel::batches(&mut pieces, TASK_BYTES, |piece| {
-        piece.target.len().max(piece.chunk.stored_len as usize)
-    });
+    // Neighbours in a pack come in one request, or by read-ahead, wherever their bytes go.
+    pieces.sort_by_key(|piece| (piece.chunk.pack, piece.chunk.offset));
+    let weigh = |piece: &Piece| piece.target.len().max(piece.chunk.stored_len as usize);
+    let task_bytes = if S::REMOTE {
+        TASK_BYTES
+    } else {
+        let share = pieces.iter().map(weigh).sum::<usize>() / (workers.len() * TASKS_A_THREAD);
+        share.clamp(TASK_BYTES, LONGEST_TASK_BYTES)
+    };
+    let mut tasks = parallel::batches(&mut pieces, task_bytes, weigh);
     if S::REMOTE {
         let same_pack = |a: &Piece, b: &Piece| a.chunk.pack == b.chunk.pack;
         tasks = tasks

@@ -1,6 +1,7 @@
 """What the machine allows: bare bytes, with no format and no checksum."""
 
 import ctypes
+import mmap
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from benchmarks import disk
 
 THREADS = len(os.sched_getaffinity(0))
 _WINDOW_BYTES = 8 << 20
+_READ_BYTES = 256 << 10
 _SYNC_FILE_RANGE_WRITE = 2
 
 _sync_file_range = ctypes.CDLL(None).sync_file_range
@@ -32,17 +34,49 @@ def write(arrays: Iterable[np.ndarray], path: Path, threads: int) -> None:
     disk.sync(path)
 
 
+def direct_writer(arrays: Iterable[np.ndarray]) -> Callable[[Path], None]:
+    """Writes past the page cache, from a copy that is aligned beforehand: all the disk can take."""
+    flat = [array.reshape(-1).view(np.uint8) for array in arrays]
+    size = sum(map(len, flat))
+    memory = _fresh_memory(size + -size % mmap.PAGESIZE)
+    copy(flat, memory)
+
+    def write_direct(path: Path) -> None:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+        with open(descriptor, "wb", buffering=0) as file:
+            left = memory.data
+            while left:
+                left = left[file.write(left[:_WINDOW_BYTES]) :]
+        disk.sync(path)
+
+    return write_direct
+
+
 def read(path: Path) -> np.ndarray:
-    """On every core, into fresh huge pages, which numpy asks for."""
-    memory = np.empty(path.stat().st_size, np.uint8)
-    with path.open("rb") as file:
-        _each_window(lambda window, at: os.preadv(file.fileno(), [window], at), [memory], THREADS)
+    """Each core reads one stretch into fresh memory."""
+    memory = _fresh_memory(path.stat().st_size)
+    stretches = np.array_split(memory, THREADS)
+
+    def fill(stretch: np.ndarray, offset: int) -> None:
+        with path.open("rb", buffering=0) as file:
+            file.seek(offset)
+            for at in range(0, len(stretch), _READ_BYTES):
+                file.readinto(stretch[at : at + _READ_BYTES].data)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fill, stretches, accumulate(map(len, stretches), initial=0)))
     return memory
 
 
 def copy(arrays: Iterable[np.ndarray], memory: np.ndarray) -> None:
     """On every core, into memory that is reused."""
     _each_window(lambda window, at: np.copyto(memory[at:][: len(window)], window), arrays, THREADS)
+
+
+def _fresh_memory(size: int) -> np.ndarray:
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 def _each_window(

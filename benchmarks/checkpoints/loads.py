@@ -23,10 +23,16 @@ def cold(settings: Settings) -> None:
 def _compare(key: str, size: int, settings: Settings, *, evict: bool) -> None:
     state = states.arrays(settings.scaled(size))
 
+    def chill(path: Path) -> None:
+        disk.evict(path)
+        np.ones(3 * settings.scaled(size), np.uint8)
+
     def entry(name: str, role: Role, load: Callable[[Path], object], path: Path) -> Entry:
         # A virtual machine may give idle cache and free memory back to its host, and getting them
-        # again costs more than a load. So a warm load directly follows another of its kind.
-        before = partial(disk.evict if evict else load, path)
+        # again costs more than a load. So a warm load directly follows another of its kind, and a
+        # cold one the use of as much memory as it can need.
+        disk.evict(path)  # So that all files are cached alike, by reading.
+        before = partial(chill if evict else load, path)
         return Entry(name, role, partial(load, path), before)
 
     entries = []

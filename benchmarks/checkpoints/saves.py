@@ -13,13 +13,13 @@ from benchmarks.results import Role
 
 def arrays(settings: Settings) -> None:
     state = states.arrays(settings.scaled(states.GIB))
-    entries = [*_entries(state, state, settings), _raw(state, 1, settings)]
+    entries = [*_entries(state, state, settings), *_raw(state, 1, settings)]
     race("arrays", f"Save {states.size(state)} in 16 arrays", entries, settings, warm_ups=0)
 
 
 def tensors(settings: Settings) -> None:
     state = states.arrays(settings.scaled(states.GIB // 2), count=128)
-    entries = [*_entries(states.as_tensors(state), state, settings), _raw(state, 1, settings)]
+    entries = [*_entries(states.as_tensors(state), state, settings), *_raw(state, 1, settings)]
     race("tensors", f"Save {states.size(state)} in 128 tensors", entries, settings)
 
 
@@ -27,7 +27,7 @@ def policies(settings: Settings) -> None:
     count = settings.scaled(1000)
     state = states.policies(count)
     joined = {"all": np.concatenate([array.ravel() for array in state.values()])}
-    entries = [*_entries(state, state, settings), _raw(joined, limits.THREADS, settings)]
+    entries = [*_entries(state, state, settings), *_raw(joined, limits.THREADS, settings)]
     race("policies", f"Save {count:,} policies, {states.size(state)}", entries, settings)
 
 
@@ -73,7 +73,10 @@ def _entries(
     return [saving(each.name, each.role, each.save, settings, sized=sized) for each in libraries]
 
 
-def _raw(state: states.Arrays, threads: int, settings: Settings) -> Entry:
+def _raw(state: states.Arrays, threads: int, settings: Settings) -> list[Entry]:
     """More threads help only a small write: in a large one they contend for the file."""
     write = partial(limits.write, state.values(), threads=threads)
-    return saving("raw write", Role.LIMIT, write, settings)
+    return [
+        saving("raw write", Role.LIMIT, write, settings),
+        saving("raw direct write", Role.LIMIT, limits.direct_writer(state.values()), settings),
+    ]

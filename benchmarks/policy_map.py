@@ -22,6 +22,7 @@ import snapshot
 from benchmarks.timing import medians, seconds
 
 CAPACITY, POLICIES = 2, 8
+FETCHES_A_TURN = 5 * POLICIES
 
 
 class Policy(nn.Module):
@@ -66,18 +67,18 @@ def fetcher(policies: Any, make: Callable[[], Any], use: str) -> Callable[[], fl
 
     def mean_seconds() -> float:
         total = 0.0
-        for key in itertools.islice(keys, POLICIES):
+        for key in itertools.islice(keys, FETCHES_A_TURN):
             total += seconds(partial(policies.__getitem__, key))
             if use == "in training":
                 train(policies[key])
-        return total / POLICIES
+        return total / FETCHES_A_TURN
 
     return mean_seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     ray.init(address="local", num_cpus=0, include_dashboard=False, object_store_memory=200 << 20)

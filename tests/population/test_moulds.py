@@ -46,6 +46,7 @@ class Furnished(Agent):
         self.kernel = torch.randn(2, 3, 1, 1).to(memory_format=torch.channels_last)
         self.kernel.note = pick(SCALARS)
         self.odd = [torch.randn(3).bfloat16(), torch.empty(0, 2), torch.tensor(seed % 2 == 0)]
+        self.large = torch.randn(10_000)
 
     def describe(self):
         shared = self.same_list is self.history[1], self.cycle["owner"][0] is self
@@ -53,6 +54,7 @@ class Furnished(Agent):
         assert all(shared)
         plain = self.name, self.history, self.cycle[1, 2], self.order, self.tally, self.constants
         tensors = self.kernel.tolist(), self.kernel.stride(), self.kernel.note, self.odd
+        tensors += (self.large.numpy().tobytes(),)
         return repr((self.observe(), plain, tensors, [p.grad for p in self.parameters()]))
 
 

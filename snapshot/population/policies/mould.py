@@ -9,7 +9,6 @@ import pickle
 import pickletools
 import struct
 import weakref
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from snapshot.codec import Frozen, MemoryReader, freeze
 from snapshot.codec.stream import PROTOCOL, STREAM_BLOB, TABLE_BLOB
 from snapshot.population.policies.blueprint import Blueprint
 from snapshot.population.policies.likeness import Likeness, memory_of
+from snapshot.population.policies.scattered import Scattered
 from snapshot.population.policies.survey import OpaqueError, Outline, Survey, survey
 
 _USES_TO_PAY = 4
@@ -67,7 +67,7 @@ class Mould:
         blobs: list[Any] = [stream, self.shell.reader.blob(TABLE_BLOB), *seen.leaves]
         for number, leaf in zip(self.blobs, seen.leaves, strict=True):
             blobs[number] = memory_of(leaf)
-        return replace(self.shell, reader=_Scattered(blobs))
+        return replace(self.shell, reader=Scattered.of(blobs))
 
     def build(self, likeness: Likeness, reader: MemoryReader) -> Any:
         policy, leaves = self.blueprint.build(marshal.loads(likeness.scalars))
@@ -104,20 +104,6 @@ class Mould:
         frozen, likeness = self.freeze(seen), Likeness.at(seen, self.blobs)
         copies = map(survey, (frozen.thaw(), self.build(likeness, frozen.reader)))
         return all(copy is not None and likeness.matches(copy) for copy in copies)
-
-
-class _Scattered(MemoryReader):
-    """Blobs that lie where they are, which Ray copies straight into its object store."""
-
-    def __init__(self, blobs: Sequence[Any]) -> None:
-        self._blobs = list(map(memoryview, blobs))
-        self.sizes = list(map(len, self._blobs))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (list(map(pickle.PickleBuffer, self._blobs)),)
-
-    def blob(self, index: int) -> memoryview:
-        return self._blobs[index]
 
 
 def _cut_at(markers: dict[float, int], stream: bytes) -> list[bytes | int]:

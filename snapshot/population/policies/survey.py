@@ -108,6 +108,8 @@ class Surveyor:
         return getattr(self, kind, kind)
 
     def set_(self, members: set[Any]) -> object:
+        if not members:
+            return None
         if len(members) > _MAX_ENTRIES or not SCALARS.issuperset(map(type, members)):
             return self.refuse(members)
         return marshalled(list(members))

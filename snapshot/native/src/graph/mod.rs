@@ -3,18 +3,18 @@
 mod reach;
 mod survey;
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use pyo3::prelude::*;
 use pyo3::types::PyType;
+use rustc_hash::FxHashMap;
 
 /// What a Python function says of each type, asked once in a walk.
 struct ByType<'py, T> {
     ask: Bound<'py, PyAny>,
     parse: fn(Bound<'py, PyAny>) -> PyResult<T>,
     /// The types are held, so that their addresses stay theirs.
-    answers: HashMap<usize, (Bound<'py, PyType>, T)>,
+    answers: FxHashMap<usize, (Bound<'py, PyType>, T)>,
 }
 
 impl<'py, T: Clone> ByType<'py, T> {
@@ -22,7 +22,7 @@ impl<'py, T: Clone> ByType<'py, T> {
         Self {
             ask,
             parse,
-            answers: HashMap::new(),
+            answers: FxHashMap::default(),
         }
     }
 

@@ -1,9 +1,8 @@
 //! Everything that some roots lead to, with the references among it counted.
 
-use std::collections::HashMap;
-
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyList, PyTuple};
+use rustc_hash::FxHashMap;
 
 use super::{ByType, id};
 
@@ -32,7 +31,7 @@ pub struct Reach {
     /// For each part, how often the parts refer to it.
     references: Vec<usize>,
     /// The parts' numbers, by their ids.
-    numbers: HashMap<usize, usize>,
+    numbers: FxHashMap<usize, usize>,
     /// The numbers of those whose referents a function gave.
     special: Vec<usize>,
 }

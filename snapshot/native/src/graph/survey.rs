@@ -1,12 +1,11 @@
 //! Describes a graph breadth first. Built-in containers and plain instances are visited here, and
 //! the rest by Python functions, which add to the same queue.
 
-use std::collections::HashMap;
-
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use rustc_hash::FxHashMap;
 
 use super::{ByType, id};
 
@@ -192,7 +191,7 @@ pub fn survey<'py>(
         containers,
     };
     // The queue keeps all that it has held, so no id is used twice.
-    let mut positions = HashMap::with_capacity(512);
+    let mut positions = FxHashMap::with_capacity_and_hasher(512, Default::default());
     let (mut next, mut has_products) = (0, false);
     while next < walk.queue.len() {
         let (position, object) = (next as u32, walk.queue.get_item(next)?);

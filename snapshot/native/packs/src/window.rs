@@ -29,6 +29,10 @@ pub(crate) fn release_spares(moment: Instant) {
 
 /// Asks for huge pages behind fresh memory, which halves the time to fill it. Only a hint.
 pub fn advise_huge_pages<T>(memory: &[T]) {
+    advise(memory, true);
+}
+
+fn advise<T>(memory: &[T], huge: bool) {
     #[cfg(target_os = "linux")]
     {
         const HUGE_PAGE: usize = 2 << 20;
@@ -36,12 +40,17 @@ pub fn advise_huge_pages<T>(memory: &[T]) {
         let start = (range.start as usize).next_multiple_of(HUGE_PAGE);
         let end = range.end as usize / HUGE_PAGE * HUGE_PAGE;
         if start < end {
+            let advice = if huge {
+                libc::MADV_HUGEPAGE
+            } else {
+                libc::MADV_NOHUGEPAGE
+            };
             // SAFETY: the pages lie within `memory`, and this advice leaves their contents alone.
-            unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
+            unsafe { libc::madvise(start as *mut _, end - start, advice) };
         }
     }
     #[cfg(not(target_os = "linux"))]
-    let _ = memory;
+    let _ = (memory, huge);
 }
 
 pub(crate) struct Window {
@@ -62,7 +71,8 @@ impl Window {
         let spare = lock(&SPARE).pop().map(|(memory, _)| memory);
         let memory = spare.map_or_else(|| MmapMut::map_anon(MAPPED_BYTES), Ok);
         let memory = memory.map_err(Error::Memory)?;
-        advise_huge_pages(&memory[..WINDOW_BYTES]);
+        advise(&memory[..WINDOW_BYTES], true);
+        advise(&memory[WINDOW_BYTES..], false);
         Ok(Self {
             memory: Some(memory),
             lead: 0,

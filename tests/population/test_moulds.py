@@ -1,8 +1,13 @@
 """Policies of one outline skip the codec, and must come out as if they had gone through it."""
 
+import copyreg
+import dataclasses
 import enum
+import functools
 import random
+import weakref
 from collections import OrderedDict, defaultdict
+from multiprocessing.shared_memory import SharedMemory
 
 import numpy as np
 import pytest
@@ -10,9 +15,9 @@ import torch
 
 import snapshot
 from snapshot import PolicyMap
-from snapshot.population.policies.mould import moulds
+from snapshot.population.policies.mould import mould_for
 from snapshot.population.policies.survey import survey
-from tests.population.policies import Agent
+from tests.population.policies import Agent, registrar
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -78,7 +83,7 @@ def filled(make, swappable=False):
 @pytest.mark.parametrize("swappable", [False, True])
 def test_moulded_policies_are_fetched_saved_and_selected_whole(swappable, tmp_path):
     policies, expected = filled(Furnished, swappable), list(map(Furnished, range(COUNT)))
-    assert survey(policies[0]).outline in moulds
+    assert mould_for(survey(policies[0]).outline)
     for turn, scalar in enumerate(SCALARS):
         for policy in (policies[turn % COUNT], expected[turn % COUNT]):
             policy.name = policy.history[0] = scalar
@@ -112,7 +117,7 @@ def test_a_class_with_hooks_of_its_own_has_them_run_and_sees_no_marker():
     assert events == [0] * COUNT + [1] * COUNT
 
     mortals = filled(Mortal)
-    assert survey(mortals[0]).outline not in moulds
+    assert mould_for(survey(mortals[0]).outline) is None
 
 
 @pytest.mark.parametrize("make", [Agent, Hooked])
@@ -122,3 +127,113 @@ def test_a_policy_that_was_fetched_for_inference_can_be_trained(make):
         assert not policies[0].net(torch.ones(3)).requires_grad
     policies[0].learn()
     assert policies[0].steps == 1
+
+
+def test_a_tensor_from_inference_is_not_handed_to_another_policy():
+    policies = filled(holding(lambda: torch.zeros(3)), swappable=True)
+    with torch.inference_mode():
+        policies[0].held = torch.ones(3)
+    assert not policies[1].held.is_inference()
+
+
+def holding(make):
+    def make_agent(seed):
+        agent = Agent(seed)
+        agent.held = make()
+        return agent
+
+    return make_agent
+
+
+class Proxy:
+    def __init__(self, kind="remote"):
+        self.kind = kind
+
+
+class Vocabulary:
+    pass
+
+
+class Late:
+    def after_restore(self):
+        events.append("restored")
+
+
+@dataclasses.dataclass
+class Body:
+    legs: int
+
+
+class Creature(Body, enum.Enum):
+    """Has no hash."""
+
+    DOG = 4
+
+
+VOCABULARY = Vocabulary()
+copyreg.pickle(Vocabulary, lambda _: "VOCABULARY")
+registrar.adapter(
+    Proxy,
+    get_state=lambda proxy: "reconnected" if proxy.kind == "remote" else NotImplemented,
+    rebuild=Proxy,
+)
+
+
+@pytest.mark.parametrize("single", [VOCABULARY, dataclasses.MISSING, Creature.DOG])
+def test_what_exists_only_once_is_not_copied(single):
+    assert all(policy.held is single for policy in filled(holding(lambda: single)).values())
+
+
+def test_an_adapter_that_goes_by_values_is_asked_for_every_policy():
+    assert {policy.held.kind for policy in filled(holding(Proxy)).values()} == {"reconnected"}
+
+
+def test_a_declaration_counts_although_it_came_after_the_mould():
+    policies = filled(holding(Late))
+    assert mould_for(survey(policies[0]).outline)
+    snapshot.serializable(Late)
+    events.clear()
+    list(filled(holding(Late)).values())
+    assert events == ["restored"] * COUNT
+
+
+@pytest.mark.parametrize("swappable", [False, True])
+@pytest.mark.parametrize("length", [4, 10])
+def test_tensors_go_on_sharing_memory_that_is_not_torchs(length, swappable):
+    def aliases():
+        array = np.zeros(10, np.float32)
+        return torch.from_numpy(array), torch.from_numpy(array[:length])
+
+    filled(holding(lambda: (torch.zeros(10), torch.zeros(length))))  # The same outline.
+    policies = filled(holding(aliases), swappable)
+    for key in policies:
+        policies[key].held[0].add_(1)
+    assert [policies[key].held[1][0].item() for key in policies] == [1] * COUNT
+
+
+@pytest.mark.parametrize("swappable", [False, True])
+def test_a_tensor_stays_in_its_shared_memory(swappable):
+    segment = SharedMemory(create=True, size=16)
+    segment.unlink()
+    policies = filled(holding(lambda: torch.frombuffer(segment.buf, dtype=torch.uint8)), swappable)
+    for value in (1, 2):
+        segment.buf[0] = value
+        assert [policies[key].held[0].item() for key in policies] == [value] * COUNT
+    policies.clear()
+
+
+def test_large_decoded_tensors_are_still_swapped():
+    policies = filled(holding(lambda: torch.ones(300_000)), swappable=True)
+    policies = snapshot.clone(policies)
+    list(policies.values())
+    only = weakref.ref(policies[0])
+    assert all(policies[key] is only() for key in policies)
+
+
+def test_a_change_inside_a_wrapped_function_is_seen():
+    def counted():
+        calls = []
+        return functools.wraps(filled)(lambda: calls.append(1) or len(calls))
+
+    policies = filled(holding(counted))
+    assert [policies[key].held() for key in (0, 1) * 3] == [1, 1, 2, 2, 3, 3]

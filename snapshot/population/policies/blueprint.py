@@ -1,5 +1,6 @@
 """Makes graphs with the outline of a given one, without decoding and without running user code."""
 
+import copyreg
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,7 +9,14 @@ from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any, Self
 
+from registry import index
+from registry.declarations import is_declared
+from snapshot.codec.names import name_of
+from snapshot.codec.naming import CONSTANTS
 from snapshot.population.policies.survey import SCALARS, OpaqueError, Survey, kind_of
+
+OPTIMIZERS = "snapshot.torch:Optimizer"
+"""The one rule that a blueprint can stand in for."""
 
 _HOOKS = (
     *("__new__", "__del__", "__hash__"),
@@ -31,6 +39,8 @@ class Blueprint:
     makers: list[tuple[int, Callable[[], object]]] = field(default_factory=list)
     tuples: list[tuple[int, list[int]]] = field(default_factory=list)
     fills: list[tuple[int, Fill, list[int]]] = field(default_factory=list)
+    classes: set[type] = field(default_factory=set)
+    """Of all that it makes."""
     root: int = 0
     leaves: list[int] = field(default_factory=list)
 
@@ -44,6 +54,8 @@ class Blueprint:
         while drawing.unfilled:
             drawing.fill(drawing.unfilled.pop())
         plan.leaves = list(map(drawing.number, seen.leaves))
+        if any(map(has_rule, plan.classes)):
+            raise OpaqueError
         return plan
 
     def build(self, scalars: list[Any]) -> tuple[Any, list[Any]]:
@@ -57,6 +69,17 @@ class Blueprint:
         for number, fill, contents in self.fills:
             fill(objects[number], list(map(pick, contents)))
         return objects[self.root], list(map(pick, self.leaves))
+
+
+def has_rule(cls: type) -> bool:
+    """Whether the codec has been told, from outside the class, what to do with its instances."""
+    adapter = index.adapter_for(cls)
+    return (
+        (adapter is not None and adapter.key != OPTIMIZERS)
+        or is_declared(cls)
+        or cls in copyreg.dispatch_table
+        or cls in CONSTANTS
+    )
 
 
 class _Drawing:
@@ -75,6 +98,7 @@ class _Drawing:
         if type(obj) is tuple:
             plan.tuples.append((number, list(map(self.number, obj))))
         elif not constant:
+            plan.classes.add(type(obj))
             plan.makers.append((number, _maker_for(obj)))
             self.unfilled.append(obj)
         return number
@@ -103,7 +127,7 @@ class _Drawing:
 
 def _is_constant(obj: object) -> bool:
     if type(obj) is FunctionType:
-        return "<" not in obj.__qualname__
+        return name_of(obj) is not None
     kind = kind_of(type(obj))
     return kind in ("scalar", "constant", "number", "built_in") or type(obj) is frozenset
 

@@ -18,14 +18,15 @@ class Likeness:
     scalars: bytes
     checksums: list[bytes]
     blobs: list[int] | None
-    """For each leaf, a blob with the same bytes. None if a leaf has none, or is no tensor."""
+    """For each leaf, a blob with the same bytes. None unless all are tensors of its own."""
 
     @classmethod
     def of(cls, survey: Survey, reader: MemoryReader) -> Self:
         checksums = list(map(checksum_of, survey.leaves))
         blobs = None
         # Nothing tells whether an array's memory is the policy's own, to be overwritten.
-        if not survey.has_products and not any(isinstance(x, np.ndarray) for x in survey.leaves):
+        has_arrays = any(isinstance(leaf, np.ndarray) for leaf in survey.leaves)
+        if not (survey.has_products or survey.borrows or has_arrays):
             numbers = {checksum(reader.blob(n)): n for n in range(len(reader.sizes))}
             if numbers.keys() >= set(checksums):
                 blobs = [numbers[each] for each in checksums]

@@ -114,11 +114,7 @@ class PolicyMap(MutableMapping[Key, Policy]):
             if policy is spare.policy:
                 return policy
         del spare  # So that its memory is free before the next policy needs some.
-        if policy is None:
-            policy = stash.build()
-        if self.swappable:
-            Parts(policy).claim_memory()
-        return policy
+        return stash.build() if policy is None else policy
 
     def _make_room(self) -> Spare | None:
         evicted = None

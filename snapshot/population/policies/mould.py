@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from snapshot.codec import Frozen, MemoryReader, freeze
 from snapshot.codec.stream import PROTOCOL, STREAM_BLOB, TABLE_BLOB
-from snapshot.population.policies.blueprint import Blueprint
+from snapshot.population.policies.blueprint import OPTIMIZERS, Blueprint, has_rule
 from snapshot.population.policies.likeness import Likeness, memory_of
 from snapshot.population.policies.scattered import Scattered
 from snapshot.population.policies.survey import OpaqueError, Outline, Survey, survey
@@ -23,20 +23,26 @@ _USES_TO_PAY = 4
 """Taking a mould costs about as much as this many trips through the codec."""
 _MOST_BYTES = 64 << 20
 """A larger policy spends its time in copying, and taking a mould needs room for three of it."""
-_OPTIMIZERS = "snapshot.torch:Optimizer"
-"""The one rule that a blueprint can stand in for."""
 _FIRST_MARKER = 8_262_367_190_000_000.0
 """With the whole numbers after it, stands for the scalars while the stream is taken."""
 
 _uses: "weakref.WeakKeyDictionary[Outline, int]" = weakref.WeakKeyDictionary()
-moulds: "weakref.WeakKeyDictionary[Outline, Mould]" = weakref.WeakKeyDictionary()
+_moulds: "weakref.WeakKeyDictionary[Outline, Mould]" = weakref.WeakKeyDictionary()
 
 
 def note_use(policy: object, seen: Survey) -> None:
     """Take a mould from the policy, once, if its outline keeps coming back."""
+    if seen.borrows:
+        return
     uses = _uses[seen.outline] = _uses.get(seen.outline, 0) + 1
     if uses == _USES_TO_PAY and (mould := Mould.of(policy, seen)):
-        moulds[seen.outline] = mould
+        _moulds[seen.outline] = mould
+
+
+def mould_for(outline: Outline) -> "Mould | None":
+    """A class may have been given a rule since the mould was taken."""
+    mould = _moulds.get(outline)
+    return mould if mould and not any(map(has_rule, mould.blueprint.classes)) else None
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class Mould:
         pieces = _cut_at(markers, bytes(reader.blob(STREAM_BLOB)))
         if (
             frozen.losses
-            or any(key != _OPTIMIZERS for key, *_ in frozen.header["rules"])
+            or any(key != OPTIMIZERS for key, *_ in frozen.header["rules"])
             or sorted(order) != list(range(len(leaves)))
             or not set(pieces) >= set(markers.values())
         ):

@@ -20,6 +20,7 @@ import numpy as np
 
 from registry import Registrar, products
 from snapshot._native import Reach
+from snapshot.population.policies import storages
 from snapshot.population.policies.survey import SCALARS
 
 _MAX_PARTS = 200_000
@@ -32,8 +33,6 @@ _NOBODYS = (
 _NOBODYS_MODULES = ("gymnasium.spaces", "typing", "ray.actor", "ray._raylet")
 _UNCHANGING = (tuple, frozenset, FunctionType, BuiltinFunctionType)
 """Others may hold one of these, if it leads to no part that can change."""
-
-_private_storages: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 class Parts:
@@ -67,8 +66,8 @@ class Parts:
         return self._memory_is_shared()
 
     def claim_memory(self) -> None:
-        """Note that the tensors were just decoded, and so lie in memory that is theirs alone."""
-        _private_storages.update(t.untyped_storage() for t in self.tensors if _is_dense(t))
+        """Note that the tensors were just decoded."""
+        storages.claim(t.untyped_storage() for t in self.tensors if _is_dense(t))
 
     def _memory_is_shared(self) -> bool:
         """A `state_dict()` or a view refers to a tensor's memory, and not to the tensor."""
@@ -79,9 +78,9 @@ class Parts:
             # One more for the storage's own Python object.
             if sys.modules["torch"]._C._storage_Use_Count(storage._cdata) > count + 1:
                 return True
-            # What torch cannot resize it may have borrowed, from numpy or the object store.
-            borrowed = not storage.resizable() and storage not in _private_storages
-            if borrowed or (storage.device.type == "cpu" and storage.is_shared()):
+            if storages.is_borrowed(storage) or (
+                storage.device.type == "cpu" and storage.is_shared()
+            ):
                 return True
         return False
 

@@ -26,7 +26,7 @@ def pour(stash: Stash, spare: Spare) -> Any:
     """The stashed policy, normally in the spare. None if it has to be built after all."""
     seen, likeness = spare.seen, stash.likeness
     if seen and likeness and likeness.fits(seen):
-        if _is_held_elsewhere(spare, Parts(spare.policy)):
+        if not _is_free(spare, Parts(spare.policy)):
             return None
         likeness.impose(seen, stash.read())
         return spare.policy
@@ -35,7 +35,7 @@ def pour(stash: Stash, spare: Spare) -> Any:
 
 def _set_state(stash: Stash, spare: Spare) -> Any:
     parts = Parts(spare.policy)
-    if _is_held_elsewhere(spare, parts):
+    if not _is_free(spare, parts):
         return None
     for tensor in parts.tensors:
         if tensor.is_leaf:
@@ -51,10 +51,12 @@ def _set_state(stash: Stash, spare: Spare) -> Any:
     return policy if fitted else None
 
 
-def _is_held_elsewhere(spare: Spare, parts: Parts) -> bool:
+def _is_free(spare: Spare, parts: Parts) -> bool:
+    if any(tensor.is_inference() for tensor in parts.tensors):
+        return False  # The next policy could not be trained in it.
     surveyed = [] if spare.seen is None else [spare.seen.containers, spare.seen.leaves]
     own = [spare.policy]  # Counts twice: for its own reference, and for that of `spare`.
-    return parts.are_held_elsewhere([own, own, *surveyed])
+    return not parts.are_held_elsewhere([own, own, *surveyed])
 
 
 class _Offer:

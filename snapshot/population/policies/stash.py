@@ -20,7 +20,8 @@ from snapshot.errors import (
 )
 from snapshot.population.policies.fingerprint import fingerprint
 from snapshot.population.policies.likeness import Likeness
-from snapshot.population.policies.mould import moulds
+from snapshot.population.policies.mould import mould_for
+from snapshot.population.policies.ownership import Parts
 from snapshot.population.policies.survey import Survey, survey
 
 _NO_BYTES = MemoryReader([])
@@ -44,7 +45,7 @@ class Stash:
 
     @classmethod
     def of(cls, key: Hashable, policy: object, seen: Survey | None, structure: str | None) -> Self:
-        if seen and (mould := moulds.get(seen.outline)):
+        if seen and not seen.borrows and (mould := mould_for(seen.outline)):
             stash = cls(mould.freeze(seen), structure, None)
             stash.likeness = Likeness.at(seen, mould.blobs)
             return stash
@@ -84,14 +85,16 @@ class Stash:
         may_draw = any(not key.startswith(_NEVER_DRAW) for key, *_ in frozen.header["rules"])
         generators = capture_globals() if may_draw else None
         try:
-            return frozen.thaw(**options)
+            policy = frozen.thaw(**options)
         finally:
             if generators is not None:
                 restore_globals(generators)
+        Parts(policy).claim_memory()
+        return policy
 
     def build(self) -> Any:
         likeness = self.likeness
-        if likeness and likeness.blobs is not None and (mould := moulds.get(likeness.outline)):
+        if likeness and likeness.blobs is not None and (mould := mould_for(likeness.outline)):
             return mould.build(likeness, self.read())
         policy = self.thaw()
         if not self.is_of_a_copy:

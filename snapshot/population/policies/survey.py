@@ -21,6 +21,8 @@ import numpy as np
 from registry import products
 from registry.declarations import is_declared
 from snapshot import _native
+from snapshot.codec.names import name_of
+from snapshot.population.policies.storages import is_borrowed
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 
@@ -53,6 +55,8 @@ class Survey:
     """The tensors and all but the smallest arrays. Each is contiguous."""
     has_products: bool
     """Whether a recipe built any of it, and so has a record of it elsewhere."""
+    borrows: bool
+    """Whether a tensor may share memory in a way that only the codec can see."""
 
     def scalar_places(self) -> Iterator[tuple[Any, Any]]:
         """The container and the key of each scalar, in their order."""
@@ -91,6 +95,7 @@ class Surveyor:
         self.queue: list[Any] = []
         self.leaves: list[Any] = []
         self.storages: set[int] = set()
+        self.borrows = False
 
     def run(self, root: object) -> Survey:
         self.queue.append(root)
@@ -100,8 +105,11 @@ class Surveyor:
         tape, entries, fixed, scalars, containers, has_products = found
         packed = marshalled(scalars, _MAX_SCALAR_BYTES)
         description = (tape, marshalled(fixed), entries)
-        outline = _outlines.setdefault(description, Outline(description))
-        return Survey(outline, packed, containers, self.leaves, has_products)
+        try:
+            outline = _outlines.setdefault(description, Outline(description))
+        except TypeError:  # A constant has no hash.
+            raise OpaqueError from None
+        return Survey(outline, packed, containers, self.leaves, has_products, self.borrows)
 
     def visit_for(self, cls: type) -> object:
         kind = kind_of(cls)
@@ -115,7 +123,7 @@ class Surveyor:
         return marshalled(list(members))
 
     def function(self, function: FunctionType) -> object:
-        if "<" not in function.__qualname__:  # Neither a lambda nor local, so saved by name.
+        if name_of(function):
             return function
         try:
             closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
@@ -159,6 +167,7 @@ class Surveyor:
         if storage.nbytes() != size or storage._cdata in self.storages:
             raise OpaqueError
         self.storages.add(storage._cdata)
+        self.borrows |= is_borrowed(storage)
         if size:
             self.leaves.append(tensor)
         grad, attributes = tensor.grad, vars(tensor)

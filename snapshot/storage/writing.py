@@ -80,7 +80,7 @@ class _Feeder:
         elif is_streamed(blob):
             self._add_streamed(blob, size)
         else:
-            self._append(blob)
+            self._append(as_bytes(blob))
 
     def flush(self) -> None:
         runs, self._runs = self._runs, []

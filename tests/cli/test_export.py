@@ -77,7 +77,8 @@ def test_no_file_of_any_store_is_replaced(run, saved, local, tmp_path, form):
     (manifest,) = local.names(".manifest")
     (tmp_path / "link").symlink_to(local.root / manifest)
     unborn = manifest.replace("1.manifest", "2.manifest")
-    for target in (*(local.root / name for name in (*before, unborn)), tmp_path / "link"):
+    names = {*before, unborn} - {"ray-snapshot-store"}  # That one counts whatever it holds.
+    for target in (*(local.root / name for name in names), tmp_path / "link"):
         for source in (local.url, file):
             refused = run("export", source, target, "--force", "--format", form, status=2)
             assert "store's own" in refused.err

@@ -105,7 +105,7 @@ class _Drawing:
 
     def fill(self, obj: Any) -> None:
         fill: Fill
-        match kind_of(type(obj)):
+        match _kind(obj):
             case "list":
                 fill, contents = list.extend, [self._value(obj, at) for at in range(len(obj))]
             case "dict" | "ordered_dict" | "default_dict":
@@ -125,16 +125,20 @@ class _Drawing:
         return self._places[id(container), key] if type(value) in SCALARS else self.number(value)
 
 
+def _kind(obj: object) -> str:
+    cls: Any = type(obj)
+    return kind_of(cls)
+
+
 def _is_constant(obj: object) -> bool:
     if type(obj) is FunctionType:
         return name_of(obj) is not None
-    kind = kind_of(type(obj))
-    return kind in ("scalar", "constant", "number", "built_in") or type(obj) is frozenset
+    return _kind(obj) in ("scalar", "constant", "number", "built_in") or type(obj) is frozenset
 
 
 def _maker_for(obj: Any) -> Callable[[], object]:
     cls = type(obj)
-    match kind_of(cls):
+    match _kind(obj):
         case "list" | "dict" | "ordered_dict":
             return cls
         case "default_dict" if _is_constant(obj.default_factory):

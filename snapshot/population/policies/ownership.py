@@ -105,7 +105,6 @@ def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
     return True
 
 
-@functools.lru_cache(maxsize=512)
 def _is_tensor(cls: type) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and issubclass(cls, torch.Tensor)

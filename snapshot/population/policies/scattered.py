@@ -19,7 +19,7 @@ class Scattered(MemoryReader):
         self.sizes = sizes
         self._places = places
         """Each blob's buffer, and where in that it starts."""
-        self._buffers = list(map(memoryview, buffers))
+        self._buffers = [memoryview(buffer) for buffer in buffers]
 
     @classmethod
     def of(cls, blobs: Sequence[memoryview | bytes]) -> Self:

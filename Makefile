@@ -17,15 +17,17 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # Or each of the hundreds of processes that the tests start would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test package-test kill-test bench lint clean
+.PHONY: demo test rust-test package-test kill-test bench lint rust-lint clean
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
 
-test: $(VENV)/package.done $(VENV)/test.done $(VENV)/s3-server.done $(VENV)/numpy1.done
+test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
+	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+
+rust-test: | $(VENV)/package.done
 	cargo test $(CRATE) --locked --workspace --no-run
 	$(RUN) cargo test $(CRATE) --offline --workspace
-	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 # Builds the wheel and the sdist, and tries them and the git URL in new environments.
 package-test: $(VENV)/package-tools.done
@@ -33,18 +35,20 @@ package-test: $(VENV)/package-tools.done
 	$(BIN)/maturin build --release --locked --sdist --out dist
 	$(BIN)/python tests/installs.py --run "$(RUN)" dist/*.whl dist/*.tar.gz git+file://$(CURDIR)
 
-kill-test: $(VENV)/package.done $(VENV)/test.done
+kill-test: $(VENV)/test.done
 	$(RUN) $(BIN)/python -m tests.storage.kills 1000
 
 # BENCH names some of the benchmarks, as in `make bench BENCH="arrays warm report"`.
 bench: $(VENV)/package.done $(VENV)/bench.done
 	$(RUN) $(BIN)/python -m benchmarks $(BENCH)
 
-lint: $(VENV)/package.done $(VENV)/test.done $(VENV)/lint.done
+lint: $(VENV)/lint.done rust-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+rust-lint: | $(VENV)/package.done
 	cargo fmt $(CRATE) --all --check
 	cargo clippy $(CRATE) --locked --workspace --all-targets -- --deny warnings
 
@@ -64,6 +68,10 @@ $(VENV)/package.done: pyproject.toml $(RUST_SOURCES) | $(VENV)/pip.done
 $(VENV)/%.done: pyproject.toml | $(VENV)/pip.done
 	$(INSTALL) --group $*
 	touch $@
+
+# One after the other, also under `make -j`: two pips would trip over each other.
+$(VENV)/test.done: | $(VENV)/package.done
+$(VENV)/lint.done $(VENV)/s3-server.done: | $(VENV)/test.done
 
 # A second numpy, to exchange files with.
 $(VENV)/numpy1.done: | $(VENV)/pip.done

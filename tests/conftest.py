@@ -2,10 +2,19 @@ import os
 
 import pytest
 
-from tests.processes import environment
+from tests.processes import CHECKOUT, environment
 
 # Ray's workers inherit this, and so can import the tests' own classes.
 os.environ.update(environment(OMP_NUM_THREADS="1"))
+os.environ["PYTHONPATH"] += os.pathsep + str(CHECKOUT / "tests" / "startup")
+# Starting processes is most of the suite's time, so Ray starts none on the chance of needing it.
+os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
+
+
+def pytest_collection_modifyitems(items):
+    """Within a file, the tests that end the shared cluster come after those that use it."""
+    files = {path: number for number, path in enumerate(dict.fromkeys(i.path for i in items))}
+    items.sort(key=lambda item: (files[item.path], "no_cluster" in item.fixturenames))
 
 
 @pytest.fixture

@@ -14,8 +14,10 @@ def main() -> None:
     parser.add_argument("row", choices=ROWS)
     parser.add_argument("--folder", help="on the disk to measure; by default the temporary folder")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
-    parser.add_argument("--rounds", type=int, default=11, help="at most")
-    parser.add_argument("--seconds", type=float, default=25.0, help="for all rounds, if over three")
+    parser.add_argument("--rounds", type=int, default=9, help="at most")
+    parser.add_argument(
+        "--seconds", type=float, default=100.0, help="for all rounds, if over three"
+    )
     options = parser.parse_args()
     module = importlib.import_module(f"benchmarks.checkpoints.{ROWS[options.row]}")
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:

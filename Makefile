@@ -16,6 +16,8 @@ RUST_SOURCES := $(shell find snapshot/native -name '*.rs' -o -name 'Cargo.*')
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 # Or each of the hundreds of processes that the tests start would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
+# Under `make -j`, cargo would look for a job server that it is not given.
+unexport MAKEFLAGS
 
 .PHONY: demo test rust-test package-test kill-test bench lint rust-lint clean
 

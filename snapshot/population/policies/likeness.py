@@ -1,6 +1,5 @@
 """What a stash remembers of its policy's survey, and where it keeps each leaf's bytes."""
 
-import operator
 import sys
 from dataclasses import dataclass
 from typing import Any, Self
@@ -41,7 +40,7 @@ class Likeness:
         return (
             self.scalars == survey.scalars
             and self.outline is survey.outline
-            and all(map(operator.eq, self.checksums, map(checksum_of, survey.leaves)))
+            and all(map(bytes.__eq__, self.checksums, map(checksum_of, survey.leaves)))
         )
 
     def fits(self, survey: Survey) -> bool:

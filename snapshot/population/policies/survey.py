@@ -103,8 +103,8 @@ class Surveyor:
         if found is None:
             raise OpaqueError
         tape, entries, fixed, scalars, containers, has_products = found
-        packed = marshalled(scalars, _MAX_SCALAR_BYTES)
-        description = (tape, marshalled(fixed), entries)
+        packed = _marshalled(scalars, _MAX_SCALAR_BYTES)
+        description = (tape, _marshalled(fixed), entries)
         try:
             outline = _outlines.setdefault(description, Outline(description))
         except TypeError:  # A constant has no hash.
@@ -120,7 +120,7 @@ class Surveyor:
             return None
         if len(members) > _MAX_ENTRIES or not SCALARS.issuperset(map(type, members)):
             return self.refuse(members)
-        return marshalled(list(members))
+        return _marshalled(list(members))
 
     def function(self, function: FunctionType) -> object:
         if name_of(function):
@@ -230,7 +230,7 @@ class _Plain:
     pass
 
 
-def marshalled(scalars: list[Any], most_bytes: int = _MAX_FIXED_BYTES) -> bytes:
+def _marshalled(scalars: list[Any], most_bytes: int = _MAX_FIXED_BYTES) -> bytes:
     packed = marshal.dumps(scalars, 2)  # Later versions also record which objects are shared.
     if len(packed) > most_bytes:
         raise OpaqueError

@@ -1,6 +1,7 @@
 """Every private Ray call of this package, so that a new Ray release has one file to break."""
 
 import asyncio
+import io
 import json
 import pickle
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from ray._common.utils import resources_from_ray_options
 from ray._private import serialization, state, worker
 from ray._private.async_compat import has_async_methods
 from ray.actor import ActorClass, ActorHandle
-from ray.cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID
+from ray.cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID, Pickler
 from ray.core.generated import common_pb2, gcs_pb2
 from ray.util.placement_group import PlacementGroup
 
@@ -153,6 +154,28 @@ def when_out_of_scope(ref: ray.ObjectRef, callback: Callable[[bytes], object]) -
 
 def classes_carried_by_value() -> list[type]:
     return list(_DYNAMIC_CLASS_TRACKER_BY_ID.values())
+
+
+class _CodePickler(Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if not issubclass(type(obj), ActorClass):
+            return super().reducer_override(obj)
+        return _empty_actor_class, (type(obj),), vars(obj), None, None, _fill_actor_class
+
+
+def _empty_actor_class(kind: Any) -> ActorClass:
+    return kind.__new__(kind)
+
+
+def _fill_actor_class(actor_class: ActorClass, attributes: dict[str, Any]) -> None:
+    vars(actor_class).update(attributes)
+
+
+def dumps_code(code: object) -> bytes:
+    """Pickle, past the `__getstate__` or `__reduce__` that an `ActorClass` has from its class."""
+    file = io.BytesIO()
+    _CodePickler(file).dump(code)
+    return file.getvalue()
 
 
 def loads_keeping_classes(data: bytes) -> Any:

@@ -25,12 +25,14 @@ class Bindings:
     rules: dict[str, Rule] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)
     """New names that are left to the process that decodes."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """What the `extra_names` stand for. Only here can that be an `ActorClass`."""
 
     def lookup(self, name: str) -> Any:
         if name in self.objects:
             return self.objects[name]
         try:
-            return names.find(self.aliases.get(name, name))
+            return names.as_written(names.find(self.aliases.get(name, name)))
         except Exception as error:
             raise _missing([(name, _why(error))]) from error
 
@@ -79,6 +81,7 @@ def bind(
     binder.bytecode({entry for need in needs for entry in need.bytecode})
     if binder.faults:
         raise _missing(dict.fromkeys(binder.faults))
+    binder.bindings.extras = {name: binder.found[name] for name in extra_names}
     return binder.bindings
 
 
@@ -107,16 +110,17 @@ class _Binder:
         self._renames = renames
         self._known = known
         self._strict = strict
-        self._found: dict[str, Any] = {}
+        self.found: dict[str, Any] = {}
 
     def name(self, name: str) -> None:
         target = self._renames.apply(name)
         if target is None and name in self._known:
-            self._found[name] = self.bindings.objects[name] = self._known[name]
+            self.found[name] = self._known[name]
+            self.bindings.objects[name] = self._as_written(name)
             return
         new_name = name if target is None else target.name
         try:
-            self._found[name] = names.find(name) if target is None else target.find()
+            self.found[name] = names.find(name) if target is None else target.find()
         except Exception as error:
             if self._strict or not isinstance(error, ImportError) or new_name is None:
                 renamed = f"renamed to {new_name}: " if new_name not in (None, name) else ""
@@ -125,15 +129,18 @@ class _Binder:
                 self.bindings.aliases[name] = new_name
             return
         if name != f"{names.MAIN}:" and (target is not None or names.is_of_main(name)):
-            self.bindings.objects[name] = self._found[name]
+            self.bindings.objects[name] = self._as_written(name)
+
+    def _as_written(self, name: str) -> Any:
+        return names.as_written(self.found.get(name))
 
     def version(self, name: str, version: int) -> None:
-        cls = self._found.get(name)
+        cls = self._as_written(name)
         if isinstance(cls, type) and (reason := version_mismatch(cls, version)):
             self.faults.append((name, reason))
 
     def fields(self, name: str, saved: list[str]) -> None:
-        today = list(getattr(self._found.get(name), "_fields", saved))
+        today = list(getattr(self._as_written(name), "_fields", saved))
         if any(field in today and today.index(field) != at for at, field in enumerate(saved)):
             self.faults.append((name, f"its fields have changed places: they were {saved}"))
 
@@ -163,7 +170,7 @@ class _Binder:
                     continue
             if target is not None:
                 try:
-                    self.bindings.objects[key] = target.find()
+                    self.bindings.objects[key] = names.as_written(target.find())
                 except Exception as error:
                     self.faults.append((key, f"renamed to {target.name}: {_why(error)}"))
             elif python not in ("", PYTHON):
@@ -192,7 +199,7 @@ class _Binder:
                 # A registrar and a module can have the same name, and only the module moved.
                 if self._renames.exact(key) is None:
                     return index.require(key, module or None)
-        found = target.find()
+        found = names.as_written(target.find())
         rule = products.recipe_behind(found) or (
             isinstance(found, type) and index.adapter_for(found)
         )

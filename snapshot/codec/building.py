@@ -15,7 +15,7 @@ from registry.arguments import rewound
 from registry.declarations import is_declared
 from registry.registrar import find_registrar
 from registry.rules import Recipe, Rule
-from snapshot.codec import arrays, bytecode, dtypes, instances, state, stream
+from snapshot.codec import arrays, bytecode, dtypes, instances, ray_classes, state, stream
 from snapshot.codec.binding import Bindings, foreign_bytecode
 from snapshot.codec.frozen import Frozen, Reuse
 from snapshot.codec.header import PYTHON, Header
@@ -115,6 +115,8 @@ class Builder:
     def fill_class(self, cls: type, saved: tuple[Any, ...]) -> None:
         if id(cls) not in self._finished:
             bytecode.fill_class(cls, saved)
+
+    ray_subclass = staticmethod(ray_classes.subclass_of)
 
     def _finish(self, code: Any) -> Any:
         self._finished[id(code)] = code

@@ -7,8 +7,11 @@ import pickle
 import sys
 import types
 import weakref
-from pathlib import PurePath
+from itertools import takewhile
 from typing import Any
+
+from snapshot.codec import ray_classes
+from snapshot.codec.ray_classes import carried, is_worker
 
 MAIN = "__main__"
 
@@ -37,7 +40,7 @@ def name_of(obj: Any, qualname: str | None = None) -> str | None:
     """The name by which a later run finds `obj`, if it has one."""
     if qualname is None:
         qualname = qualname_of(obj)
-    if "<" in qualname:
+    if "<" in qualname or ray_classes.base_of(obj) is not None:
         return None
     module = getattr(obj, "__module__", None) or pickle.whichmodule(obj, qualname)  # type: ignore[attr-defined]
     if module in (MAIN, "__mp_main__"):
@@ -54,17 +57,28 @@ def name_of(obj: Any, qualname: str | None = None) -> str | None:
 def qualname_of(obj: Any) -> str:
     """A class that Ray sent by value has lost its place in an outer class or a function.
 
-    Its methods have not.
+    Its methods have not, and an outer class that came with it still holds it.
     """
     if isinstance(obj, type) and obj.__qualname__ == obj.__name__:
-        if _peek(obj.__module__, obj.__name__) is obj:
+        module = sys.modules.get(obj.__module__)
+        if module is not None and getattr(module, obj.__name__, None) is obj:
             return obj.__name__
         for member in vars(obj).values():
             if type(member) is types.FunctionType:
                 holder = member.__qualname__.rpartition(".")[0]
-                if holder.endswith(f".{obj.__name__}"):
+                if f".{holder}".endswith(f".{obj.__name__}"):
                     return holder
+        return _place_among_carried(obj)
     return obj.__qualname__
+
+
+def _place_among_carried(cls: type) -> str:
+    # A class is sent before its members, which also keeps two that hold each other from looping.
+    for outer in takewhile(lambda each: each is not cls, carried()):
+        holds = vars(outer).get(cls.__name__) is cls and outer.__module__ == cls.__module__
+        if holds and "<" not in (place := qualname_of(outer)):
+            return f"{place}.{cls.__name__}"
+    return cls.__name__
 
 
 def label_of(code: Any) -> str:
@@ -93,10 +107,8 @@ def find(name: str) -> Any:
     try:
         return descend(importlib.import_module(module), qualname)
     except (ImportError, AttributeError):
-        if module == MAIN and _is_worker():
-            carried = (cls for cls in list(_carried_classes()) if _is_named(cls, name))
-            if (found := next(carried, None)) is not None:
-                return found
+        if module == MAIN and (found := _carried_as(name)) is not None:
+            return found
         for old, new in _ALIASES.items():
             if f"{module}.".startswith(f"{old}."):
                 return descend(importlib.import_module(new + module.removeprefix(old)), qualname)
@@ -105,8 +117,14 @@ def find(name: str) -> Any:
 
 def descend(obj: Any, qualname: str) -> Any:
     for part in filter(None, qualname.split(".")):
-        obj = getattr(obj, part)
+        obj = getattr(as_written(obj), part)
     return obj
+
+
+def as_written(obj: Any) -> Any:
+    """In place of an `ActorClass`, its class: in a worker, the copy that came with the actor."""
+    cls = ray_classes.written(obj)
+    return obj if cls is obj else _carried_as(label_of(cls)) or cls
 
 
 def is_of_main(name: str) -> bool:
@@ -129,36 +147,27 @@ def _is_exported(package: str, qualname: str, obj: Any) -> bool:
 
 def _peek(module: str, qualname: str) -> Any:
     try:
-        return descend(sys.modules[module], qualname)
+        return as_written(descend(sys.modules[module], qualname))
     except Exception:
         return _MISSING
 
 
 def _is_of_main_script(obj: Any, qualname: str) -> bool:
     # A Ray worker holds copies of the driver's classes and cannot look them up. The driver checks.
-    if _is_worker():
+    if is_worker():
         return _came_from_driver(obj) if isinstance(obj, type) else not _is_wrapped_by_itself(obj)
     found = _peek(MAIN, qualname)
     return found is obj or _is_redefinition(found, obj)
 
 
-def _is_worker() -> bool:
-    script = PurePath(getattr(sys.modules[MAIN], "__file__", None) or "")
-    return script.parts[-2:] == ("workers", "default_worker.py")
-
-
-def _carried_classes() -> Any:
-    """The classes that have come to this process by value, through Ray."""
-    return sys.modules["ray.cloudpickle.cloudpickle"]._DYNAMIC_CLASS_TRACKER_BY_CLASS
-
-
-def _is_named(cls: Any, name: str) -> bool:
-    return isinstance(cls, type) and "__ray_actor_class__" not in dir(cls) and label_of(cls) == name
+def _carried_as(name: str) -> type | None:
+    own = (cls for cls in carried() if "__ray_actor_class__" not in dir(cls))
+    return next((cls for cls in own if label_of(cls) == name), None)
 
 
 def _came_from_driver(cls: type) -> bool:
     """Otherwise the main script's code made it here, as a call to `namedtuple` does."""
-    return cls in _carried_classes() and cls not in nameless
+    return cls in carried() and cls not in nameless
 
 
 def _is_wrapped_by_itself(obj: Any) -> bool:

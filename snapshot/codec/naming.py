@@ -1,17 +1,18 @@
 """Writes code, and the few instances that stand for themselves, by name."""
 
 import functools
+import inspect
 import operator
 import random
 import sys
 from collections.abc import Collection
 from dataclasses import MISSING
 from enum import Enum, Flag
-from types import MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from registry import Refusal, products
-from snapshot.codec import instances, names, stream
+from snapshot.codec import instances, names, ray_classes, stream
 from snapshot.codec.binding import Bindings
 from snapshot.codec.header import Header
 from snapshot.codec.stream import Reduction
@@ -71,8 +72,27 @@ class NameReducer:
     def method(self, method: MethodType) -> Reduction:
         """A class method goes by its class: no name stands for the function beneath it."""
         owner, attribute = method.__self__, getattr(method, "__name__", "")
+        if reduction := self._method_of_actor(method, attribute):
+            return reduction
         if isinstance(owner, type) and not products.origin_of(owner):
             name, found = self.name_of(owner), getattr(owner, attribute, None)
             if name is not None and type(found) is MethodType and found == method:
                 return self.named(f"{name}.{attribute}", method)
         return MethodType, (method.__func__, owner)
+
+    def _method_of_actor(self, method: MethodType, attribute: str) -> Reduction | None:
+        """Goes past the wrappers that Ray's subclass has for the methods, to today's code."""
+        owner = method.__self__
+        if ray_classes.base_of(owner) is not None:
+            is_found = getattr(owner, attribute, None) == method
+            return (getattr, (owner, attribute)) if is_found else None
+        if (base := ray_classes.base_of(type(owner))) is None:
+            return None
+        written = inspect.getattr_static(base, attribute, None)
+        if not isinstance(written, FunctionType):
+            return None
+        if inspect.getattr_static(type(owner), attribute).__get__(owner) != method:
+            return None
+        if self.name_of(written):
+            return MethodType, (written, owner)
+        return getattr, (owner, attribute)

@@ -23,6 +23,7 @@ from snapshot.codec import (
     generators,
     instances,
     names,
+    ray_classes,
     remedies,
     state,
     stream,
@@ -217,6 +218,8 @@ class Pickler(pickle.Pickler):
             return self._names.named(name, cls)
         if self._options.keep_classes:
             return self._external(cls)
+        if (base := ray_classes.base_of(cls)) is not None:
+            return stream.ray_subclass, (base,)
         return (
             self._rules.product(origin, cls) if origin else bytecode.reduce_class(cls, self.header)
         )

@@ -50,6 +50,7 @@ cell = Constructor("cell")
 fill_cell = Constructor("fill_cell")
 local_class = Constructor("local_class")
 fill_class = Constructor("fill_class")
+ray_subclass = Constructor("ray_subclass")
 
 # Instances
 into = Constructor("into")

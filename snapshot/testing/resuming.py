@@ -15,7 +15,7 @@ import ray
 
 import snapshot
 from registry import index
-from snapshot.actors import classes
+from snapshot.actors import classes, internals
 from snapshot.catalog import Catalog
 from snapshot.codec import names
 from snapshot.codec.header import Header
@@ -76,7 +76,7 @@ def _pack(folder: Path, step: Any, observe: Any, after: int) -> None:
     rules = [index.find(key) for header in headers for key, _, module in header.rules if not module]
     trial = Trial(step, observe, after, code, rules, _cluster_options())
     try:
-        (folder / TRIAL).write_bytes(ray.cloudpickle.dumps(trial))
+        (folder / TRIAL).write_bytes(internals.dumps_code(trial))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(f"step and observe cannot be sent to a new process: {error}") from error
 

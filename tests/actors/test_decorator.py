@@ -71,9 +71,12 @@ def test_a_class_of_another_package_is_left_unchanged(path):
     before = dict(vars(random.Random))
     handle = snapshot.actor(random.Random, num_cpus=0).remote(1)
     handle.seed.remote(2)
-    info = snapshot.save(handle, path)
+    info = snapshot.save([handle, random.Random(2)], path)
     assert info.actors[0].guarantee == "cut"
-    assert ray.get(snapshot.load(path).randrange.remote(10**9)) == random.Random(2).randrange(10**9)
+    handle, local = snapshot.load(path)
+    assert type(local) is random.Random
+    drawn = ray.get(handle.randrange.remote(10**9)), local.randrange(10**9)
+    assert set(drawn) == {random.Random(2).randrange(10**9)}
     assert dict(vars(random.Random)) == before
 
 

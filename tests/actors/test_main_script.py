@@ -16,16 +16,36 @@ def point():
 @ray.remote(num_cpus=0)
 class Plain:
     def __init__(self, held):
-        self.held, self.task = held, task
+        self.held, self.task, self.callback = held, task, self.word
+
+    def word(self):
+        return WORD
 
     def show(self):
+        assert self.callback() == WORD
         return ray.get(self.task.remote()), self.held
 
 class Outer:
     @snapshot.actor(num_cpus=0)
     class Nested:
-        def show(self):
+        class Done(Exception):
+            pass
+
+        def __init__(self, first=True):
+            self.callbacks, self.error = [self.word, self.word_of_class], self.Done()
+            self.twin = first and type(self)(first=False)
+
+        def word(self):
             return WORD
+
+        @classmethod
+        def word_of_class(cls):
+            return WORD
+
+        def show(self):
+            assert type(self.twin) is type(self) and isinstance(self.error, self.Done)
+            (word,) = {callback() for callback in self.callbacks + self.twin.callbacks}
+            return word
 
         @staticmethod
         def early():
@@ -39,9 +59,11 @@ assert Outer.Nested.early()
 ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
 if sys.argv[1] == "save":
     foreign = snapshot.actor(Foreign, num_cpus=0, transient=["conn"]).remote()
-    snapshot.save([task, Plain.remote(point()), Outer.Nested.remote(), foreign], "file")
+    local = Foreign.__new__(Foreign)
+    snapshot.save([task, Plain.remote(point()), Outer.Nested.remote(), foreign, local], "file")
 else:
-    function, plain, nested, foreign = snapshot.load("file")
+    function, plain, nested, foreign, local = snapshot.load("file")
+    assert type(local) is Foreign
     assert ray.get(foreign.__ray_call__.remote(lambda self: self.conn)) is None
     print(function is task, ray.get([plain.show.remote(), nested.show.remote()]))
 """

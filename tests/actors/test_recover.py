@@ -17,6 +17,10 @@ class Phoenix(Attributes):
     def after_restore(self):
         self.pid = os.getpid()
 
+    def __getstate__(self):
+        """The `ActorClass` inherits this, and has no `value`."""
+        return {**vars(self), "value": self.value}
+
 
 @snapshot.actor(num_cpus=0, recover=True)
 class AsyncPhoenix(Attributes):

@@ -40,7 +40,7 @@ def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | 
     )
     bindings = {key: (lenient if key[1] else strict).for_header(h) for key, h in headers.items()}
     found = {
-        number: _actor_class(node, strict.lookup(node.class_name))
+        number: _actor_class(node, strict.extras[node.class_name])
         for number, node in nodes.items()
         if node.class_name
     }

@@ -63,7 +63,7 @@ class Live:
         shared = {n: ray.put(each) for n, each in self._of_kind(Kind.SHARED).items() if n in needed}
         record = Record(
             locator,
-            ray.cloudpickle.dumps(code),
+            internals.dumps_code(code),
             self.map_location,
             {n: (internals.actor_id(h), internals.lend_handle(h)) for n, h in handles.items()},
             {number: internals.lend_ref(ref) for number, ref in shared.items()},

@@ -13,7 +13,6 @@ from itertools import groupby
 from typing import Any, Self
 
 import ray
-import ray.cloudpickle
 from ray.actor import ActorClass
 
 from snapshot import codec
@@ -187,7 +186,7 @@ class Restore:
 
     def _pack(self, code: object) -> filling.Packed:
         if id(code) not in self._packed:
-            self._packed[id(code)] = filling.Packed(ray.cloudpickle.dumps(code))
+            self._packed[id(code)] = filling.Packed(internals.dumps_code(code))
         return self._packed[id(code)]
 
     def _in_actors(

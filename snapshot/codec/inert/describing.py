@@ -125,7 +125,7 @@ class _Describer:
             self._name([("__args__", args)])
         if keywords is not None:
             self._name([("__kwargs__", keywords)])
-        if constructor_of(cls) != "named":
+        if constructor_of(cls) not in ("named", "ray_subclass"):
             self._name([("__class__", cls)])
 
     def _is_bare(self, argument: Any) -> bool:
@@ -222,6 +222,9 @@ class _Describer:
         self._made.kind, self._made.contents = "code", Constant(dotted(key))
 
     rule = factory = local_class
+
+    def ray_subclass(self, cls: Any) -> None:
+        self.local_class(saved_name(self._part, cls) or "")
 
     def sentinel(self, name: str | None) -> None:
         self._made.contents = None if name is None else Constant(dotted(name))

@@ -17,6 +17,7 @@ _TYPES = {
     "storage": "torch.Storage",
     "torch_generator": "torch.Generator",
     "local_class": "class",
+    "ray_subclass": "class",
     "sentinel": "object",
 }
 _CLASS_AT = dict.fromkeys(("array_as", "tensor_as", "exception", "keyed", "container"), 0)
@@ -43,6 +44,8 @@ def type_name_of(part: Part, term: Any) -> str:
 
 def saved_name(part: Part, cls: Any) -> str | None:
     """`module:Qualified.name`, or the key of the recipe that made the class."""
+    if constructor_of(cls) == "ray_subclass":
+        cls = part.arguments(cls)[0]
     if constructor_of(cls) in ("named", "local_class", "product", "function"):
         return text_of(part.arguments(cls)[0])
     return None

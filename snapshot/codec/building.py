@@ -135,13 +135,18 @@ class Builder:
         return self._into
 
     def fill_instance(self, obj: object, saved: tuple[Any, ...]) -> None:
-        if len(saved) > 2:
+        is_its_own_dict = len(saved) > 2 and saved[2] is None
+        if is_its_own_dict:
+            object.__setattr__(obj, "__dict__", {})
+        elif len(saved) > 2:
             instances.fill_container(obj, saved[2], {}, saved[3])
         self._forget_key(obj)
         cls = type(obj)
         if cls not in self._fillers:
             self._fillers[cls] = instances.filler_for(cls)
         self._fillers[cls](obj, saved[0], saved[1])
+        if is_its_own_dict:
+            instances.fill_container(obj, vars(obj), None, saved[3])
         self.hooks.add(obj)
 
     def keyed(self, cls: Any, key: dict[str, Any]) -> object:

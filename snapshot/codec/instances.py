@@ -89,11 +89,22 @@ def _reduce_plain_declared(declaration: Declaration, obj: Any) -> Any:
 
 
 def _reduce_declared_container(declaration: Declaration, obj: Any) -> Any:
-    maker, args, (contents, attributes, setting), *_ = _reduce_container(obj)
-    if attributes is None:
-        return _reduce_declared(declaration, obj)
-    saved = (declaration.version, state.stripped(attributes, declaration.transient))
-    return stream.filled(maker, args, stream.fill_instance, (*saved, contents, setting))
+    attributes = state.attributes_of(object.__getstate__(obj))
+    saved = container_state(obj, declaration, state.stripped(attributes, declaration.transient))
+    return stream.filled(stream.container, (type(obj),), stream.fill_instance, saved)
+
+
+def container_state(obj: Any, declaration: Declaration, attributes: Any) -> tuple[Any, ...]:
+    """What `fill_instance` takes for a container."""
+    contents, setting = _contents_and_setting(obj)
+    if _is_its_own_dict(obj) and _has_stock_pickling(type(obj)):
+        return declaration.version, state.stripped(contents, declaration.transient), None, setting
+    return declaration.version, attributes, contents, setting
+
+
+def _is_its_own_dict(obj: object) -> bool:
+    """The idiom `self.__dict__ = self`."""
+    return bool(type(obj).__dictoffset__) and vars(obj) is obj
 
 
 def _reduce_declared(declaration: Declaration, obj: Any) -> Any:
@@ -136,7 +147,7 @@ def container_base(obj: object) -> Any:
     return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
 
 
-def contents_and_setting(obj: Any) -> tuple[Any, Any]:
+def _contents_and_setting(obj: Any) -> tuple[Any, Any]:
     """What `fill_container` takes, read past a subclass's own methods."""
     base = container_base(obj)
     contents = dict(base.items(obj)) if isinstance(obj, dict) else list(base.__iter__(obj))
@@ -226,10 +237,8 @@ def _reduce_value(obj: Any) -> Any:
 
 def _reduce_container(obj: Any) -> Any:
     """Pickle would call a subclass's `__init__` or `__setitem__`, or drop its attributes."""
-    contents, setting = contents_and_setting(obj)
-    # None stands for the idiom `self.__dict__ = self`.
-    itself = type(obj).__dictoffset__ and vars(obj) is obj
-    attributes = None if itself else state.attributes_of(object.__getstate__(obj))
+    contents, setting = _contents_and_setting(obj)
+    attributes = None if _is_its_own_dict(obj) else state.attributes_of(object.__getstate__(obj))
     saved = (contents, attributes, setting)
     return stream.filled(stream.container, (type(obj),), stream.fill_container, saved)
 

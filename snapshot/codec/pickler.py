@@ -245,10 +245,11 @@ class Pickler(pickle.Pickler):
         rule = products.state_rule(obj)
         if rule is not None and (packed := self._rules.state_by(rule, obj)) is not None:
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
-        self.header.in_place = version = declaration_of(type(obj)).version
-        saved: tuple[Any, ...] = (version, state.capture(obj))
+        declaration, attributes = declaration_of(type(obj)), state.capture(obj)
+        self.header.in_place = declaration.version
+        saved: tuple[Any, ...] = (declaration.version, attributes)
         if instances.container_base(obj) is not None:
-            saved += instances.contents_and_setting(obj)
+            saved = instances.container_state(obj, declaration, attributes)
         return stream.filled(stream.into, (), stream.fill_instance, saved)
 
     def _frozen(self, frozen: Frozen) -> Reduction:

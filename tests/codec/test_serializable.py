@@ -215,6 +215,23 @@ def test_in_place_a_container_is_refilled_past_its_own_methods(base, args):
             assert getattr(target, setting, None) == getattr(source, setting, None)
 
 
+@snapshot.serializable(transient=["feed"])
+class Dotted(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+def test_a_dict_that_is_its_own_attributes_stays_so():
+    source = Dotted(update=1, feed=(n for n in range(3)))
+    source.me = source
+    frozen = freeze(source, in_place=True)
+    empty, full = Dotted.__new__(Dotted), Dotted(stale=1)
+    for copy in (loaded(*stored(source)), frozen.thaw(into=empty), frozen.thaw(into=full)):
+        assert vars(copy) is copy is copy["me"]
+        assert (sorted(copy), copy.update, copy["feed"]) == (["feed", "me", "update"], 1, None)
+
+
 def test_a_class_that_was_not_decorated_had_version_1():
     old = Owner()
     old.n = 5

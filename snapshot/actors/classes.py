@@ -9,11 +9,13 @@ import ray
 from ray.actor import ActorClass, ActorHandle
 
 from snapshot.actors import internals
+from snapshot.codec import carried
 
 RECOVERY_MARK = "__snapshot_recovers__"
 """A method that only marks its class: a handle shows a class's methods and nothing else."""
 
-_registered: dict[str, ActorClass] = {}
+_registered: dict[str, list[ActorClass]] = {}
+"""By name, the different ones that were made from the newest class of that name, oldest first."""
 _received: list[weakref.ref[ActorClass]] = []
 
 
@@ -57,8 +59,27 @@ def _own_qualname() -> str:
     return internals.class_name_of(ray.get_runtime_context().current_actor)
 
 
+def token_of(cls: object) -> str | None:
+    return carried.token_of(internals.user_class(cls))
+
+
 def register(actor_class: ActorClass) -> None:
-    _registered[name_of(actor_class)] = actor_class
+    name, written = name_of(actor_class), internals.user_class(actor_class)
+    kept = [
+        each
+        for each in _registered.get(name, [])
+        if internals.user_class(each) is written and _settings(each) != _settings(actor_class)
+    ]
+    _registered[name] = [*kept, actor_class]
+
+
+def _settings(actor_class: ActorClass) -> tuple[object, ...]:
+    return declared_by(actor_class), internals.default_options(actor_class)
+
+
+def declared_by(actor_class: ActorClass) -> dict[str, object]:
+    traits = traits_of(actor_class)
+    return traits.declared if traits else {}
 
 
 def received(actor_class: ActorClass) -> None:
@@ -68,13 +89,30 @@ def received(actor_class: ActorClass) -> None:
 
 def registered_tokens() -> dict[str, str]:
     """By name, the token of the class that a load in this process would find."""
-    return {name: traits.token for name, cls in _registered.items() if (traits := traits_of(cls))}
+    return {name: t.token for name, made in _registered.items() if (t := traits_of(made[-1]))}
 
 
 def known() -> dict[str, object]:
     """The classes that an import would not find, or would find undecorated. The newest wins."""
     written = map(internals.user_class, internals.classes_given_to_ray())
     local = {f"{c.__module__}:{c.__qualname__}": c for c in written if "<locals>" in c.__qualname__}
+    sent = {name_of(cls): cls for cls in _alive_received()}
+    return {**local, **sent, **{name: made[-1] for name, made in _registered.items()}}
+
+
+def siblings(actor_class: ActorClass) -> list[ActorClass]:
+    """All that `snapshot.actor` has made from the same class, oldest first."""
+    written = internals.user_class(actor_class)
+    made = [*_alive_received(), *_registered.get(name_of(actor_class), [])]
+    return [each for each in made if internals.user_class(each) is written]
+
+
+def has_plain_actor_class(written: type) -> bool:
+    """Whether `ray.remote` has been applied to it, and not just `snapshot.actor`."""
+    made = (cls for cls in internals.classes_given_to_ray() if internals.user_class(cls) is written)
+    return any(not hasattr(cls, "__snapshot_actor__") for cls in made)
+
+
+def _alive_received() -> list[ActorClass]:
     _received[:] = [ref for ref in _received if ref() is not None]
-    sent = {name_of(cls): cls for ref in _received if (cls := ref()) is not None}
-    return {**local, **sent, **_registered}
+    return [cls for ref in _received if (cls := ref()) is not None]

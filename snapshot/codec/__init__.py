@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from registry.declarations import declare
-    from snapshot.codec.binding import Bindings, bind, check_header, unfindable
+    from snapshot.codec.binding import Bindings, bind, check_header
+    from snapshot.codec.claims import Claim, refuted
     from snapshot.codec.decoding import Decoded, decode
     from snapshot.codec.encoding import Encoded, Shared, encode
     from snapshot.codec.freezing import Frozen, freeze
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bindings",
+    "Claim",
     "Decoded",
     "Encoded",
     "Frozen",
@@ -27,12 +29,13 @@ __all__ = [
     "decode",
     "encode",
     "freeze",
-    "unfindable",
+    "refuted",
 ]
 
 _MODULES = {
     "registry.declarations": ("declare",),
-    "snapshot.codec.binding": ("Bindings", "bind", "check_header", "unfindable"),
+    "snapshot.codec.binding": ("Bindings", "bind", "check_header"),
+    "snapshot.codec.claims": ("Claim", "refuted"),
     "snapshot.codec.decoding": ("Decoded", "decode"),
     "snapshot.codec.encoding": ("Encoded", "Shared", "encode"),
     "snapshot.codec.freezing": ("Frozen", "freeze"),

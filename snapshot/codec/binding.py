@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from registry import index, products
 from registry.rules import Rule
-from snapshot.codec import names
+from snapshot.codec import carried, names
 from snapshot.codec.header import PYTHON, Header
 from snapshot.codec.renames import Renames
 from snapshot.codec.state import version_mismatch
@@ -41,6 +41,10 @@ class Bindings:
             return self.rules.get(key) or index.require(key, module or None)
         except Exception as error:
             raise _missing([(key, _why(error))]) from error
+
+    def arrived(self) -> "Bindings":
+        """For the actor that these bindings have been sent to."""
+        return replace(self, objects=carried.with_own_functions(self.objects))
 
     def for_header(self, header: Mapping[str, Any]) -> "Bindings":
         """The share of these bindings that one stream needs."""
@@ -90,17 +94,6 @@ def check_header(header: Mapping[str, Any], cls: type) -> None:
     version = Header.from_plain(header).in_place
     if version is not None and (reason := version_mismatch(cls, version)):
         raise RestoreError(f"{cls.__module__}:{cls.__qualname__} was {reason}")
-
-
-def unfindable(header: Mapping[str, Any]) -> list[str]:
-    """The names that an actor took for the main script's, and that this script does not have."""
-    lost = []
-    for name in filter(names.is_of_main, header["names"]):
-        try:
-            names.find(name)
-        except AttributeError:
-            lost.append(name)
-    return lost
 
 
 class _Binder:

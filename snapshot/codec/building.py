@@ -15,7 +15,7 @@ from registry.arguments import rewound
 from registry.declarations import is_declared
 from registry.registrar import find_registrar
 from registry.rules import Recipe, Rule
-from snapshot.codec import arrays, bytecode, dtypes, instances, ray_classes, state, stream
+from snapshot.codec import arrays, bytecode, dtypes, instances, names, ray_classes, state, stream
 from snapshot.codec.binding import Bindings, foreign_bytecode
 from snapshot.codec.frozen import Frozen, Reuse
 from snapshot.codec.header import PYTHON, Header
@@ -116,7 +116,8 @@ class Builder:
         if id(cls) not in self._finished:
             bytecode.fill_class(cls, saved)
 
-    ray_subclass = staticmethod(ray_classes.subclass_of)
+    def ray_subclass(self, cls: type) -> type:
+        return ray_classes.subclass_of(cls, preferred=type(self._into))
 
     def _finish(self, code: Any) -> Any:
         self._finished[id(code)] = code
@@ -179,7 +180,7 @@ class Builder:
 
     def sentinel(self, name: str | None) -> object:
         try:
-            found = self._bindings.lookup(name) if name else None
+            found = names.find_sentinel(name, self._bindings.lookup) if name else None
         except RestoreError:
             found = None
         return found if type(found) is object else object()

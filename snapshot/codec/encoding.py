@@ -7,6 +7,7 @@ from typing import Any
 from registry import index, losses, products
 from snapshot.codec import paths, stream
 from snapshot.codec.binding import Bindings
+from snapshot.codec.claims import Claim
 from snapshot.codec.collector import collector_paused
 from snapshot.codec.depth import bounded_recursion
 from snapshot.codec.flattening import FlatPickler
@@ -35,6 +36,8 @@ class Encoded:
     losses: list[Problem]
     bindings: Bindings = field(repr=False)
     """What another process would need to decode it, without a search by name."""
+    claims: frozenset[Claim]
+    """What it takes the main script's names to stand for."""
     _graph: Graph = field(repr=False)
 
     def external_paths(self) -> list[str]:
@@ -49,7 +52,7 @@ def encode(
     in_place: bool = False,
     generators: bool = False,
     share: bool = False,
-    by_value: Collection[str] = (),
+    by_value: Collection[Claim] = (),
     keep_classes: bool = False,
 ) -> Encoded:
     """Encode `obj` and all that it reaches. A value that cannot be saved becomes a `Problem`.
@@ -58,7 +61,7 @@ def encode(
     that has an adapter's identity. With `keep_classes`, so is each class that has no name.
     `in_place` saves the state of `obj` without its class, for a decoder that is given the
     instance. `generators` adds the global random generators. The classes and functions whose
-    names are in `by_value` are treated as having none.
+    claims are in `by_value` are treated as having no name.
     """
     index.wake()
     products.sweep()
@@ -108,6 +111,7 @@ def _encoded(obj: object, pickler: Pickler) -> Encoded:
         problems=_located(pickler.problems, graph),
         losses=_located(pickler.losses, graph),
         bindings=pickler.bindings,
+        claims=frozenset(pickler.claims),
         _graph=graph,
     )
 

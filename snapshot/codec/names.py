@@ -2,16 +2,15 @@
 
 import builtins
 import importlib
-import inspect
 import pickle
 import sys
 import types
 import weakref
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
-from snapshot.codec import ray_classes
-from snapshot.codec.ray_classes import carried, is_worker
+from snapshot.codec import carried, ray_classes
 
 MAIN = "__main__"
 
@@ -31,6 +30,8 @@ _ALIASES = {
     "numpy.rec": "numpy",
 }
 _MISSING = object()
+_COPY = "@copy"
+"""Ends the name of a global that came to a worker with a class's methods."""
 
 nameless: "weakref.WeakSet[type]" = weakref.WeakSet()
 """The classes that have been saved or loaded by value."""
@@ -60,21 +61,27 @@ def qualname_of(obj: Any) -> str:
     Its methods have not, and an outer class that came with it still holds it.
     """
     if isinstance(obj, type) and obj.__qualname__ == obj.__name__:
-        module = sys.modules.get(obj.__module__)
-        if module is not None and getattr(module, obj.__name__, None) is obj:
-            return obj.__name__
-        for member in vars(obj).values():
-            if type(member) is types.FunctionType:
-                holder = member.__qualname__.rpartition(".")[0]
-                if f".{holder}".endswith(f".{obj.__name__}"):
-                    return holder
-        return _place_among_carried(obj)
+        name = obj.__name__
+        if getattr(sys.modules.get(obj.__module__), name, None) is obj:
+            return name
+        return _place_by_methods(obj) or _place_among_carried(obj)
     return obj.__qualname__
+
+
+def _place_by_methods(cls: type) -> str | None:
+    for member in vars(cls).values():
+        if type(member) is types.FunctionType:
+            holder = member.__qualname__.rpartition(".")[0]
+            # A named tuple's methods are made elsewhere, and know nothing of an outer class.
+            is_written_here = member.__code__.co_qualname == member.__qualname__
+            if holder.endswith(f".{cls.__name__}") or (holder == cls.__name__ and is_written_here):
+                return holder
+    return None
 
 
 def _place_among_carried(cls: type) -> str:
     # A class is sent before its members, which also keeps two that hold each other from looping.
-    for outer in takewhile(lambda each: each is not cls, carried()):
+    for outer in takewhile(lambda each: each is not cls, carried.classes()):
         holds = vars(outer).get(cls.__name__) is cls and outer.__module__ == cls.__module__
         if holds and "<" not in (place := qualname_of(outer)):
             return f"{place}.{cls.__name__}"
@@ -98,7 +105,22 @@ def name_of_sentinel(marker: object) -> str | None:
     for name, module in sorted(sys.modules.copy().items(), key=lambda item: item[0] == MAIN):
         if type(module) is types.ModuleType and id(marker) in map(id, list(vars(module).values())):
             return next(f"{name}:{key}" for key, value in vars(module).items() if value is marker)
+    for namespace in carried.namespaces():
+        for key, value in list(namespace.items()):
+            if value is marker:
+                return f"{namespace['__name__']}:{key}{_COPY}"
     return None
+
+
+def find_sentinel(name: str, lookup: Callable[[str], Any]) -> Any:
+    """The inverse of `name_of_sentinel`. Raises what `lookup` raises."""
+    if name.endswith(_COPY):
+        name = name.removesuffix(_COPY)
+        module, _, key = name.partition(":")
+        for namespace in carried.namespaces():
+            if namespace["__name__"] == module and key in namespace:
+                return namespace[key]
+    return lookup(name)
 
 
 def find(name: str) -> Any:
@@ -154,28 +176,20 @@ def _peek(module: str, qualname: str) -> Any:
 
 def _is_of_main_script(obj: Any, qualname: str) -> bool:
     # A Ray worker holds copies of the driver's classes and cannot look them up. The driver checks.
-    if is_worker():
-        return _came_from_driver(obj) if isinstance(obj, type) else not _is_wrapped_by_itself(obj)
+    if carried.is_worker():
+        return not isinstance(obj, type) or _came_from_driver(obj)
     found = _peek(MAIN, qualname)
     return found is obj or _is_redefinition(found, obj)
 
 
 def _carried_as(name: str) -> type | None:
-    own = (cls for cls in carried() if "__ray_actor_class__" not in dir(cls))
+    own = (cls for cls in carried.classes() if "__ray_actor_class__" not in dir(cls))
     return next((cls for cls in own if label_of(cls) == name), None)
 
 
 def _came_from_driver(cls: type) -> bool:
     """Otherwise the main script's code made it here, as a call to `namedtuple` does."""
-    return cls in carried() and cls not in nameless
-
-
-def _is_wrapped_by_itself(obj: Any) -> bool:
-    """Whether `obj` is a function whose name, where it was defined, stands for a wrapper of it."""
-    if not isinstance(obj, types.FunctionType):
-        return False
-    found = obj.__globals__.get(obj.__qualname__, obj)
-    return found is not obj and inspect.unwrap(found) is obj
+    return carried.token_of(cls) is not None and cls not in nameless
 
 
 def _is_redefinition(found: Any, obj: Any) -> bool:

@@ -12,8 +12,9 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from registry import Refusal, products
-from snapshot.codec import instances, names, ray_classes, stream
+from snapshot.codec import carried, instances, names, ray_classes, stream
 from snapshot.codec.binding import Bindings
+from snapshot.codec.claims import Claim
 from snapshot.codec.header import Header
 from snapshot.codec.stream import Reduction
 
@@ -24,24 +25,30 @@ CONSTANTS = {random.Random: "random:_inst", type(MISSING): "dataclasses:MISSING"
 class NameReducer:
     """Notes in the header each name that one stream uses."""
 
-    def __init__(self, header: Header, bindings: Bindings, by_value: Collection[str]) -> None:
+    def __init__(self, header: Header, bindings: Bindings, by_value: Collection[Claim]) -> None:
+        self.claims: set[Claim] = set()
         self._header = header
         self._bindings = bindings
         self._by_value = by_value
 
     def name_of(self, obj: Any, qualname: str | None = None) -> str | None:
         name = names.name_of(obj, qualname)
-        return None if name in self._by_value else name
+        if name is None or not (names.is_of_main(name) and carried.is_worker()):
+            return name
+        claim, earlier = Claim.of(name, obj), self._bindings.objects.get(name, obj)
+        is_taken = claim.layers != Claim.of(name, earlier).layers
+        return None if is_taken or claim in self._by_value else name
 
     def named(self, name: str, obj: object) -> Reduction:
         self._header.names.add(name)
         if names.is_of_main(name):
             self._bindings.objects[name] = obj
+            self.claims.add(Claim.of(name, obj))
         return stream.named, (name,)
 
     def constant(self, obj: Any, qualname: str) -> Reduction:
         """For a value that reduces to a string, which is its name in its module."""
-        name = names.name_of(obj, qualname)
+        name = self.name_of(obj, qualname)
         if name is None:
             raise Refusal(f"it says that it is the global {qualname!r}, and is not found there")
         return self.named(name, obj)
@@ -93,6 +100,6 @@ class NameReducer:
             return None
         if inspect.getattr_static(type(owner), attribute).__get__(owner) != method:
             return None
-        if self.name_of(written):
+        if method.__func__ is written and self.name_of(written):
             return MethodType, (written, owner)
         return getattr, (owner, attribute)

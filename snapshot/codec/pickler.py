@@ -29,6 +29,7 @@ from snapshot.codec import (
     stream,
 )
 from snapshot.codec.binding import Bindings
+from snapshot.codec.claims import Claim
 from snapshot.codec.frozen import Frozen
 from snapshot.codec.header import Header
 from snapshot.codec.memory import Memory
@@ -60,7 +61,7 @@ class Options:
     external_types: tuple[type, ...]
     in_place: bool
     share: bool
-    by_value: Collection[str]
+    by_value: Collection[Claim]
     keep_classes: bool
 
 
@@ -94,6 +95,7 @@ class Pickler(pickle.Pickler):
         self._options = options
         self._reducers: dict[type, Reducer] = {}
         self._names = NameReducer(self.header, self.bindings, options.by_value)
+        self.claims = self._names.claims
         self._rules = RuleReducer(self.header, self.bindings)
         self._code = bytecode.CodeReducer(self.header)
         self._segments = Segments()
@@ -229,8 +231,11 @@ class Pickler(pickle.Pickler):
             return self._rules.product(origin, function)
         if recipe := products.recipe_behind(function):
             return stream.factory, (self._rules.use(recipe),)
-        name = self._names.name_of(function)
-        return self._names.named(name, function) if name else self._code.function(function)
+        if name := self._names.name_of(function):
+            return self._names.named(name, function)
+        if (subclass := ray_classes.subclass_holding(function)) is not None:
+            return getattr, (subclass, function.__name__)
+        return self._code.function(function)
 
     def _external(self, obj: object) -> Reduction:
         self.externals.append(obj)

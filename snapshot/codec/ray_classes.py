@@ -6,23 +6,12 @@ the `ActorClass` under that name.
 """
 
 import sys
-from pathlib import PurePath
+from types import FunctionType
 from typing import Any
 
+from snapshot.codec import carried
+
 _WRITTEN = "__ray_actor_class__"
-
-
-def is_worker() -> bool:
-    script = PurePath(getattr(sys.modules["__main__"], "__file__", None) or "")
-    return script.parts[-2:] == ("workers", "default_worker.py")
-
-
-def carried() -> list[type]:
-    """In a worker, the classes that have come by value, oldest first. Elsewhere none."""
-    if not is_worker():
-        return []
-    tracked = sys.modules["ray.cloudpickle.cloudpickle"]._DYNAMIC_CLASS_TRACKER_BY_CLASS
-    return [each for each in list(tracked) if isinstance(each, type)]
 
 
 def base_of(cls: object) -> type | None:
@@ -36,10 +25,14 @@ def written(obj: Any) -> Any:
     return getattr(obj, _WRITTEN) if issubclass(type(obj), actor_class) else obj
 
 
-def subclass_of(cls: type) -> type:
-    """Ray's subclass of `cls`, or `cls` where there is none."""
-    subclasses: list[type] = type.__subclasses__(cls)
-    made = [subclass for subclass in subclasses if base_of(subclass) is cls]
-    # An actor's own class came by value. An import of its module has made a second one.
-    own = [each for each in carried() if each in made]
-    return own[0] if own else made[-1] if made else cls
+def subclass_of(cls: type, preferred: type) -> type:
+    """Ray's subclass of `cls`: `preferred` if it is one, else the newest, else `cls` itself."""
+    candidates: list[type] = [preferred, *reversed(type.__subclasses__(cls))]
+    return next((each for each in candidates if base_of(each) is cls), cls)
+
+
+def subclass_holding(function: FunctionType) -> type | None:
+    """In a worker, the subclass whose wrapper for a method this is, as `self.static` gives."""
+    name = function.__name__
+    own = (cls for cls in carried.classes() if _WRITTEN in vars(cls) and name in vars(cls))
+    return next((cls for cls in own if getattr(cls, name, None) is function), None)

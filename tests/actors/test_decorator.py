@@ -98,6 +98,54 @@ def test_local_classes_are_found_unless_two_share_a_name(path):
         snapshot.save(first, path)
 
 
+def test_a_plain_actor_of_a_local_class_that_was_made_again_is_a_warning(path):
+    def make():
+        @ray.remote(num_cpus=0)
+        class Local:
+            pass
+
+        return Local
+
+    first = make().remote()
+    assert snapshot.check(first) == []
+    newer = make()
+    with pytest.warns(snapshot.SnapshotWarning, match="a newer class of this name"):
+        snapshot.save([first, newer], path)
+
+
+class Member(Attributes):
+    pass
+
+
+def test_actor_classes_of_one_class_are_not_taken_for_each_other(path):
+    full, plain = snapshot.actor(Member, num_cpus=0), ray.remote(num_cpus=0)(Member)
+    big = snapshot.actor(Member, num_cpus=1)
+    light = snapshot.actor(Member, num_cpus=0, transient=["replay"])
+    snapshot.save([[cls.remote(replay=1) for cls in (full, plain, light)], full, big, light], path)
+    handles, *held = snapshot.load(path)
+    assert held == [full, big, light]
+    for handle in handles:
+        handle.set.remote(replay=2)
+    info = snapshot.save(handles, path)
+    assert [actor.guarantee for actor in info.actors] == ["cut", "between-calls", "cut"]
+    assert [get(handle, "replay") for handle in snapshot.load(path)] == [2, 2, None]
+
+
+def test_a_choice_among_edited_actor_classes_is_left_to_the_user(path, monkeypatch):
+    def define():
+        monkeypatch.setitem(globals(), "Edited", type("Edited", (), {"__module__": __name__}))
+        return globals()["Edited"]
+
+    snapshot.save(snapshot.actor(define(), transient=["a"]), path)
+    today = define()
+    only = snapshot.actor(today, transient=["b"])
+    assert snapshot.load(path) is only
+    snapshot.actor(today, transient=["c"])
+    with pytest.raises(snapshot.RestoreError, match=r"saved with transient=\['a'\].*renames="):
+        snapshot.load(path)
+    assert snapshot.load(path, renames={f"{__name__}:Edited": only}) is only
+
+
 def test_tracking_a_call_does_not_pin_its_result():
     before = living()
     parent = Box.remote()

@@ -3,7 +3,7 @@
 from tests.processes import run_script
 
 SCRIPT = """
-import collections, socket, sys
+import collections, functools, socket, sys, typing
 import ray, snapshot
 
 @ray.remote(num_cpus=0)
@@ -55,15 +55,71 @@ class Foreign:
     def __init__(self):
         self.conn = socket.socket()
 
+UNSET, SCALE = object(), 1
+
+def negated(function):
+    def wrapper(*args):
+        return -function(*args)
+    return wrapper
+
+def doubled(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        return 2 * function(*args)
+    return wrapper
+
+def scaled(number):
+    return SCALE * number
+
+@doubled
+def word():
+    return WORD
+
+class Step(typing.NamedTuple):
+    reward: float
+
+@snapshot.actor(num_cpus=0)
+class Keeper:
+    class Step(typing.NamedTuple):
+        action: int
+
+    def __init__(self):
+        self.wrappers = [doubled(scaled), doubled(self.scaled), self.loss]
+        self.own = [scaled, word, self.scaled, self.static, UNSET]
+        self.twice, self.submit, self.steps = doubled(word), task.remote, [Step(1), self.Step(2)]
+
+    def after_restore(self):
+        global SCALE
+        SCALE = 10
+
+    def scaled(self, number):
+        return SCALE * number
+
+    @staticmethod
+    def static():
+        return WORD
+
+    @negated
+    def loss(self, number):
+        return number
+
+    def show(self):
+        assert self.own == [scaled, word, self.scaled, self.static, UNSET]
+        assert [type(step) for step in self.steps] == [Step, self.Step]
+        assert (self.twice(), ray.get(self.submit())) == (4 * WORD, WORD)
+        return [wrapper(1) for wrapper in self.wrappers]
+
 assert Outer.Nested.early()
 ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
 if sys.argv[1] == "save":
     foreign = snapshot.actor(Foreign, num_cpus=0, transient=["conn"]).remote()
     local = Foreign.__new__(Foreign)
+    snapshot.save([Keeper.remote(), Keeper.remote()], "keepers")
     snapshot.save([task, Plain.remote(point()), Outer.Nested.remote(), foreign, local], "file")
 else:
     function, plain, nested, foreign, local = snapshot.load("file")
     assert type(local) is Foreign
+    assert ray.get([each.show.remote() for each in snapshot.load("keepers")]) == [[20, 20, -1]] * 2
     assert ray.get(foreign.__ray_call__.remote(lambda self: self.conn)) is None
     print(function is task, ray.get([plain.show.remote(), nested.show.remote()]))
 """

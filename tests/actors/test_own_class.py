@@ -10,12 +10,16 @@ from snapshot.cli import main
 from tests.actors.subjects import Attributes, inside
 
 pytestmark = pytest.mark.usefixtures("cluster")
+UNSET = object()
 
 
 @snapshot.actor(num_cpus=0, transient=["scratch"], version=2)
 class Registered(Attributes):
     def word(self):
         return "own", super().get("number")
+
+    def default(self):
+        return UNSET
 
     @classmethod
     def maker(cls):
@@ -27,6 +31,9 @@ class Plain(Attributes):
     def word(self):
         return "own", super().get("number")
 
+    def default(self):
+        return UNSET
+
     @classmethod
     def maker(cls):
         return cls
@@ -35,6 +42,9 @@ class Plain(Attributes):
 class Beside(Attributes):
     def word(self):
         return "own", super().get("number")
+
+    def default(self):
+        return UNSET
 
     @classmethod
     def maker(cls):
@@ -45,6 +55,9 @@ def local():
     class Local(Attributes):
         def word(self):
             return "own", super().get("number")
+
+        def default(self):
+            return UNSET
 
         @classmethod
         def maker(cls):
@@ -58,13 +71,14 @@ def hold_all(self):
     self.classes = [type(self), written]
     self.instances = [type(self)(number=2), written(number=3)]
     self.methods = [self.word, self.instances[0].word, self.instances[1].word]
-    self.function, self.class_method = written.word, self.maker
+    self.function, self.class_method, self.unset = written.word, self.maker, self.default()
 
 
 def look(self):
     classes = [type(self), type(self).__ray_actor_class__]
     assert self.classes == classes == [type(each) for each in self.instances]
-    assert self.class_method() is self.maker() and self.methods[0].__self__ is self
+    assert self.class_method() is self.maker() and self.methods[0] == self.word
+    assert self.unset is self.default()
     return [method() for method in self.methods], self.function(self)
 
 

@@ -227,9 +227,9 @@ def test_a_dict_that_is_its_own_attributes_stays_so():
     source.me = source
     frozen = freeze(source, in_place=True)
     empty, full = Dotted.__new__(Dotted), Dotted(stale=1)
-    for copy in (loaded(*stored(source)), frozen.thaw(into=empty), frozen.thaw(into=full)):
-        assert vars(copy) is copy is copy["me"]
-        assert (sorted(copy), copy.update, copy["feed"]) == (["feed", "me", "update"], 1, None)
+    for each in (loaded(*stored(source)), frozen.thaw(into=empty), frozen.thaw(into=full)):
+        assert vars(each) is each is each["me"]
+        assert (sorted(each), each.update, each["feed"]) == (["feed", "me", "update"], 1, None)
 
 
 def test_a_class_that_was_not_decorated_had_version_1():

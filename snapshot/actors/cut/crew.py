@@ -23,7 +23,7 @@ class Crew:
         self.roster = Roster(switchboard)
         self.settler = Settler(self.roster, sink.deadline)
         self._adapters = rules.pack_adapters()
-        self._by_value: frozenset[str] = frozenset()
+        self._by_value: frozenset[codec.Claim] = frozenset()
         cleanup.callback(self.roster.close)
         cleanup.callback(self.settler.close)
         cleanup.enter_context(outbox.other_threads_held())
@@ -43,7 +43,7 @@ class Crew:
             for member, reply in self.roster.answers(waiting, tick(len(members))):
                 self._deadline.touch()
                 before, member.status = member.status, reply.status
-                pieces = {k: p for k, p in reply.pieces.items() if self._names_are_findable(p)}
+                pieces = {k: p for k, p in reply.pieces.items() if self._names_hold(p, member)}
                 for key, piece in pieces.items():
                     keep(key, piece, reply.status.version)
                 ordered = len(member.order.keys) if member.order else 0
@@ -57,8 +57,9 @@ class Crew:
                 self.roster.call_in(late)
         return unmoved == len(members) and not self.settler.busy(members)
 
-    def _names_are_findable(self, piece: Piece) -> bool:
+    def _names_hold(self, piece: Piece, member: Member) -> bool:
         """An actor cannot tell what the main script has. What it lacks goes by value next round."""
-        missing = set(codec.unfindable(piece.header)) - self._by_value
+        told = member.order.by_value if member.order else frozenset()
+        missing = codec.refuted(piece.claims) - told
         self._by_value |= missing
         return not missing

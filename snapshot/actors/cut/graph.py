@@ -1,5 +1,6 @@
 """The pieces that a cut has gathered, as a graph from the root, and at last as a catalog."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +12,8 @@ from snapshot.catalog import Catalog, Kind, Node
 from snapshot.codec import paths
 from snapshot.errors import Problem
 from snapshot.sinks import Slot
+
+_SUPERSEDED = "a load would use a newer class of this name: give each its own __qualname__"
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,19 @@ class Graph:
 
     def losses(self, reached: list[Reached]) -> list[Problem]:
         pieces = ((self.pieces.get(node.key), node.path) for node in reached)
-        return [loss for piece, path in pieces if piece for loss in located(piece.losses, path)]
+        own = [loss for piece, path in pieces if piece for loss in located(piece.losses, path)]
+        return [*own, *self._superseded(reached)]
+
+    def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
+        """Not refused, as for `name_problems`: a function often makes the same class each time."""
+        known = functools.cache(classes.known)
+        for node in reached:
+            piece = self.pieces.get(node.key)
+            portrait = piece.portrait if piece and node.kind is Kind.ACTOR else None
+            if portrait and not portrait.traits and "<locals>" in portrait.class_name:
+                newest = known().get(portrait.class_name)
+                if newest is not None and classes.token_of(newest) != portrait.token:
+                    yield Problem(node.path, portrait.class_name, _SUPERSEDED)
 
 
 def located(problems: list[Problem], path: str) -> list[Problem]:

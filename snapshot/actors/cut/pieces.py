@@ -38,6 +38,8 @@ class Portrait:
     options: dict[str, Any]
     guarantee: str
     traits: classes.Traits | None
+    token: str | None = None
+    """Of an actor's class, if that came to it by value."""
 
 
 @dataclass
@@ -51,12 +53,14 @@ class Piece:
     portrait: Portrait | None = None
     failed: bool = False
     """It holds the error of a ref, in place of a value."""
+    claims: frozenset["codec.Claim"] = frozenset()
 
 
 def encode_piece(value: object, **options: Any) -> Piece:
     """The options are those of `codec.encode`."""
     encoded = codec.encode(value, external_types=_EXTERNAL_TYPES, share=True, **options)
     piece = Piece(encoded.header, [], list(encoded.problems), list(encoded.losses), encoded.blobs)
+    piece.claims = encoded.claims
     paths = encoded.external_paths() if encoded.externals else []
     for external, path in zip(encoded.externals, paths, strict=True):
         if reason := _refusal(external):

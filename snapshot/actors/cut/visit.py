@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from snapshot import codec
 from snapshot.actors import classes, control, internals, ledger, outbox, rules
 from snapshot.actors.cut.delivery import Delivery
 from snapshot.actors.cut.pieces import Key, Piece, Portrait, encode_piece
@@ -37,7 +38,7 @@ class Order:
     keys: tuple[Key, ...]
     delivery: Delivery
     adapters: tuple[rules.PackedAdapter, ...]
-    by_value: frozenset[str]
+    by_value: frozenset["codec.Claim"]
     """Code that looks like the main script's from here, but has no name there."""
 
 
@@ -101,4 +102,5 @@ def _portrait(instance: Any, now: Status) -> Portrait:
         guarantee = "unguarded"
     else:
         guarantee = "between-calls"
-    return Portrait(classes.own_name(instance), options, guarantee, classes.traits_of(instance))
+    name, traits = classes.own_name(instance), classes.traits_of(instance)
+    return Portrait(name, options, guarantee, traits, classes.token_of(type(instance)))

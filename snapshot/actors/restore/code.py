@@ -8,6 +8,7 @@ from ray.actor import ActorClass
 
 from snapshot import codec
 from snapshot.actors import classes, decorator, internals
+from snapshot.actors.restore import siblings
 from snapshot.catalog import Catalog, Kind, Node
 from snapshot.errors import RestoreError
 
@@ -27,11 +28,12 @@ def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | 
     apart = {number for number, node in encoded.items() if node.options.get("runtime_env")}
     keys = {number: (repr(node.header), number in apart) for number, node in encoded.items()}
     headers = {keys[number]: dict(node.header) for number, node in encoded.items()}
+    known = classes.known()
     strict = codec.bind(
         [header for (_, lenient), header in headers.items() if not lenient],
         renames=renames,
         extra_names=list(dict.fromkeys(n.class_name for n in nodes.values() if n.class_name)),
-        known=classes.known(),
+        known=known,
     )
     lenient = codec.bind(
         [header for (_, lenient), header in headers.items() if lenient],
@@ -39,11 +41,14 @@ def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | 
         strict=False,
     )
     bindings = {key: (lenient if key[1] else strict).for_header(h) for key, h in headers.items()}
-    found = {
-        number: _actor_class(node, strict.extras[node.class_name])
-        for number, node in nodes.items()
-        if node.class_name
-    }
+    found = {}
+    for number, node in nodes.items():
+        if name := node.class_name:
+            cls = strict.extras[name]
+            is_chosen = cls is not known.get(name) or name in (renames or {})
+            if not is_chosen and isinstance(cls, ActorClass):
+                cls = siblings.closest_to(node, cls)
+            found[number] = _actor_class(node, cls)
     return Code({number: bindings[key] for number, key in keys.items()}, found)
 
 

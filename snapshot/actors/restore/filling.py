@@ -47,7 +47,7 @@ def fill(instance: Any, filling: Filling) -> bool:
         _decoded = codec.decode(
             reader,
             filling.header,
-            _unpacked(filling.bindings),
+            _unpacked(filling.bindings).arrived(),
             externals=[_unpacked(external) for external in filling.externals],
             into=instance,
             map_location=filling.map_location,

@@ -42,6 +42,7 @@ def _recover(instance: Any) -> None:
     for number, lent in record.shared.items():
         built[number] = ray.get(internals.borrow_ref(lent), timeout=DEFAULT_TIMEOUT)
     code = internals.loads_keeping_classes(record.code)
+    code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)
     decoded = Restore(source, options, code, own, built).run(into=instance)
     for awaitable in decoded.run_hooks():

@@ -1,0 +1,54 @@
+"""Lets the saving process check the names that an actor gives to the main script's code.
+
+A worker has copies of that code and cannot look them up. It goes by `__qualname__`, which a
+wrapper borrows, a decorator takes away, and Ray cuts short.
+"""
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from snapshot.codec import carried, names
+
+_MOST_LAYERS = 32
+
+
+class Claim(NamedTuple):
+    """That `name` stands for a certain class, or for something with these layers."""
+
+    name: str
+    token: str | None = None
+    layers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, obj: object) -> "Claim":
+        if isinstance(obj, type):
+            return cls(name, token=carried.token_of(obj))
+        return cls(name, layers=_layers(obj))
+
+    def holds(self) -> bool:
+        try:
+            found = names.as_written(names.find(self.name))
+        except AttributeError:
+            return False
+        if self.layers:
+            # The adapter for a `RemoteFunction` saves its function, and takes either back.
+            is_remote = type(found).__module__ == "ray.remote_function"
+            return self.layers == _layers(found._function if is_remote else found)
+        sent = carried.class_with(self.token) if self.token else None
+        if sent is None or sent is found:
+            return isinstance(found, type)
+        return names.name_of(sent) == self.name  # As when a notebook's cell has run again.
+
+
+def refuted(claims: Iterable[Claim]) -> frozenset[Claim]:
+    return frozenset(claim for claim in claims if not claim.holds())
+
+
+def _layers(obj: Any) -> tuple[str, ...]:
+    """From the outermost wrapper inwards. A code object keeps its own name."""
+    layers: list[str] = []
+    while obj is not None and len(layers) < _MOST_LAYERS:
+        layers.append(obj.__code__.co_qualname if type(obj) is FunctionType else type(obj).__name__)
+        obj = getattr(obj, "__dict__", {}).get("__wrapped__")
+    return tuple(layers)

@@ -1,21 +1,27 @@
 """Actor classes by name. A snapshot stores the name, and today's code supplies the class."""
 
 import functools
+import hashlib
 import uuid
 import weakref
 from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Self
 
 import ray
 from ray.actor import ActorClass, ActorHandle
 
 from snapshot.actors import internals
 from snapshot.codec import carried
+from snapshot.codec.outlines import outline
 
 RECOVERY_MARK = "__snapshot_recovers__"
 """A method that only marks its class: a handle shows a class's methods and nothing else."""
 
-_registered: dict[str, list[ActorClass]] = {}
-"""By name, the different ones that were made from the newest class of that name, oldest first."""
+_registered: dict[str, dict[str, ActorClass]] = {}
+"""By name and then by arguments, those made from the newest class of that name, oldest first."""
+_replaced: "weakref.WeakSet[type]" = weakref.WeakSet()
+"""Ray's subclasses of the actor classes that were passed to `snapshot.actor`."""
 _received: list[weakref.ref[ActorClass]] = []
 
 
@@ -33,6 +39,26 @@ class Traits:
     def declared(self) -> dict[str, object]:
         """The decorator's own arguments."""
         return {"transient": list(self.transient), "version": self.version, "recover": self.recover}
+
+
+@dataclass(frozen=True)
+class Edition:
+    """Which of the classes that one function makes, in terms that hold in every process."""
+
+    class_id: str | None
+    values: bytes
+    """A digest of its public attributes, and of its methods' defaults and closures."""
+
+    @classmethod
+    def of(cls, subject: object) -> Self:
+        written = internals.user_class(subject)
+        members = sorted(vars(written).items())
+        own = [(n, m) for n, m in members if type(m) is FunctionType or not n.startswith("_")]
+        values = repr(outline(own, lambda other: type(other).__name__))
+        return cls(carried.id_of(written), hashlib.sha256(values.encode()).digest())
+
+    def is_like(self, other: Self) -> bool:
+        return self.class_id == other.class_id or self.values == other.values
 
 
 def traits_of(subject: object) -> Traits | None:
@@ -59,22 +85,19 @@ def _own_qualname() -> str:
     return internals.class_name_of(ray.get_runtime_context().current_actor)
 
 
-def token_of(cls: object) -> str | None:
-    return carried.token_of(internals.user_class(cls))
-
-
-def register(actor_class: ActorClass) -> None:
+def register(actor_class: ActorClass, made_from: object) -> None:
     name, written = name_of(actor_class), internals.user_class(actor_class)
-    kept = [
-        each
-        for each in _registered.get(name, [])
-        if internals.user_class(each) is written and _settings(each) != _settings(actor_class)
-    ]
-    _registered[name] = [*kept, actor_class]
+    if name not in _registered or internals.user_class(_newest(name)) is not written:
+        _registered[name] = {}
+    settings = repr((declared_by(actor_class), internals.default_options(actor_class)))
+    _registered[name].pop(settings, None)
+    _registered[name][settings] = actor_class
+    if isinstance(made_from, ActorClass):
+        _replaced.add(internals.instantiated_class(made_from))
 
 
-def _settings(actor_class: ActorClass) -> tuple[object, ...]:
-    return declared_by(actor_class), internals.default_options(actor_class)
+def _newest(name: str) -> ActorClass:
+    return next(reversed(_registered[name].values()))
 
 
 def declared_by(actor_class: ActorClass) -> dict[str, object]:
@@ -89,7 +112,7 @@ def received(actor_class: ActorClass) -> None:
 
 def registered_tokens() -> dict[str, str]:
     """By name, the token of the class that a load in this process would find."""
-    return {name: t.token for name, made in _registered.items() if (t := traits_of(made[-1]))}
+    return {name: t.token for name in _registered if (t := traits_of(_newest(name)))}
 
 
 def known() -> dict[str, object]:
@@ -97,20 +120,20 @@ def known() -> dict[str, object]:
     written = map(internals.user_class, internals.classes_given_to_ray())
     local = {f"{c.__module__}:{c.__qualname__}": c for c in written if "<locals>" in c.__qualname__}
     sent = {name_of(cls): cls for cls in _alive_received()}
-    return {**local, **sent, **{name: made[-1] for name, made in _registered.items()}}
+    return {**local, **sent, **{name: _newest(name) for name in _registered}}
 
 
 def siblings(actor_class: ActorClass) -> list[ActorClass]:
     """All that `snapshot.actor` has made from the same class, oldest first."""
     written = internals.user_class(actor_class)
-    made = [*_alive_received(), *_registered.get(name_of(actor_class), [])]
+    made = [*_alive_received(), *_registered.get(name_of(actor_class), {}).values()]
     return [each for each in made if internals.user_class(each) is written]
 
 
 def has_plain_actor_class(written: type) -> bool:
     """Whether `ray.remote` has been applied to it, and not just `snapshot.actor`."""
     made = (cls for cls in internals.classes_given_to_ray() if internals.user_class(cls) is written)
-    return any(not hasattr(cls, "__snapshot_actor__") for cls in made)
+    return any(not hasattr(cls, "__snapshot_actor__") and cls not in _replaced for cls in made)
 
 
 def _alive_received() -> list[ActorClass]:

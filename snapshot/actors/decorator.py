@@ -53,7 +53,7 @@ def actor(
             setattr(subclass, classes.RECOVERY_MARK, lambda self: True)
         actor_class = birth.remote_class(subclass, options | ray_options)
         tracking.untrack_own_calls(subclass, plain)
-        classes.register(actor_class)
+        classes.register(actor_class, made_from=cls)
         return actor_class
 
     return decorate if cls is None else decorate(cls)

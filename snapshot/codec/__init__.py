@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from registry.declarations import declare
     from snapshot.codec.binding import Bindings, bind, check_header
-    from snapshot.codec.claims import Claim, refuted
+    from snapshot.codec.claims import NameClaim, refuted
     from snapshot.codec.decoding import Decoded, decode
     from snapshot.codec.encoding import Encoded, Shared, encode
     from snapshot.codec.freezing import Frozen, freeze
@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bindings",
-    "Claim",
     "Decoded",
     "Encoded",
     "Frozen",
     "MemoryReader",
+    "NameClaim",
     "Shared",
     "bind",
     "check_header",
@@ -35,7 +35,7 @@ __all__ = [
 _MODULES = {
     "registry.declarations": ("declare",),
     "snapshot.codec.binding": ("Bindings", "bind", "check_header"),
-    "snapshot.codec.claims": ("Claim", "refuted"),
+    "snapshot.codec.claims": ("NameClaim", "refuted"),
     "snapshot.codec.decoding": ("Decoded", "decode"),
     "snapshot.codec.encoding": ("Encoded", "Shared", "encode"),
     "snapshot.codec.freezing": ("Frozen", "freeze"),

@@ -15,7 +15,16 @@ from registry.arguments import rewound
 from registry.declarations import is_declared
 from registry.registrar import find_registrar
 from registry.rules import Recipe, Rule
-from snapshot.codec import arrays, bytecode, dtypes, instances, names, ray_classes, state, stream
+from snapshot.codec import (
+    arrays,
+    bytecode,
+    dtypes,
+    instances,
+    ray_classes,
+    sentinels,
+    state,
+    stream,
+)
 from snapshot.codec.binding import Bindings, foreign_bytecode
 from snapshot.codec.frozen import Frozen, Reuse
 from snapshot.codec.header import PYTHON, Header
@@ -119,6 +128,8 @@ class Builder:
     def ray_subclass(self, cls: type) -> type:
         return ray_classes.subclass_of(cls, preferred=type(self._into))
 
+    actor_method = staticmethod(ray_classes.bound_as_ray_does)
+
     def _finish(self, code: Any) -> Any:
         self._finished[id(code)] = code
         return code
@@ -179,11 +190,7 @@ class Builder:
             obj.__setstate__(saved)
 
     def sentinel(self, name: str | None) -> object:
-        try:
-            found = names.find_sentinel(name, self._bindings.lookup) if name else None
-        except RestoreError:
-            found = None
-        return found if type(found) is object else object()
+        return sentinels.find(name, self._bindings)
 
     def exception(self, cls: Any, args: tuple[Any, ...]) -> BaseException:
         error = cls.__new__(cls)

@@ -7,8 +7,10 @@ its own, while a class is one class however often it comes.
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
+
+from snapshot.codec.outlines import outline
 
 _LIBRARY = "ray.cloudpickle.cloudpickle"
 
@@ -26,14 +28,14 @@ def classes() -> list[type]:
     return [each for each in list(tracked) if isinstance(each, type)]
 
 
-def token_of(cls: type) -> str | None:
+def id_of(cls: type) -> str | None:
     """The same in the process that sent a class and in all that received it."""
     library = sys.modules.get(_LIBRARY)
     return None if library is None else library._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
 
 
-def class_with(token: str) -> type | None:
-    return sys.modules[_LIBRARY]._DYNAMIC_CLASS_TRACKER_BY_ID.get(token)
+def class_with(identity: str) -> type | None:
+    return sys.modules[_LIBRARY]._DYNAMIC_CLASS_TRACKER_BY_ID.get(identity)
 
 
 def namespaces() -> list[dict[str, Any]]:
@@ -42,27 +44,36 @@ def namespaces() -> list[dict[str, Any]]:
     return [each for each in {id(each): each for each in found}.values() if _is_copy(each)]
 
 
+def find_global(name: str) -> Any:
+    """In the oldest copy that has `module:key`. None if none does."""
+    module, _, key = name.partition(":")
+    holding = (each for each in namespaces() if each["__name__"] == module and key in each)
+    return next(holding, {}).get(key)
+
+
 def with_own_functions(objects: dict[str, Any]) -> dict[str, Any]:
     """Exchange functions that have just arrived for those that the worker's classes use.
 
     A second copy would be unequal to the first, and would not see its globals change.
     """
-    own: dict[tuple[object, ...], FunctionType] = {}
+    if not any(type(obj) in (FunctionType, MethodType) for obj in objects.values()):
+        return objects
+    own: dict[str, list[FunctionType]] = {}
     in_globals = (value for namespace in namespaces() for value in list(namespace.values()))
     for function in (*_methods(), *_functions_among(in_globals)):
-        if "<" not in function.__qualname__:
-            own.setdefault(_identity(function), function)
+        own.setdefault(function.__qualname__, []).append(function)
 
     def exchanged(obj: Any) -> Any:
         if type(obj) is MethodType:
             return MethodType(exchanged(obj.__func__), obj.__self__)
-        return own.get(_identity(obj), obj) if type(obj) is FunctionType else obj
+        candidates = own.get(obj.__qualname__, []) if type(obj) is FunctionType else []
+        return next((each for each in candidates if _identity(each) == _identity(obj)), obj)
 
     return {name: exchanged(obj) for name, obj in objects.items()}
 
 
-def _identity(function: FunctionType) -> tuple[object, ...]:
-    return function.__module__, function.__qualname__, function.__code__
+def _identity(function: FunctionType) -> object:
+    return function.__module__, outline(function, lambda o: o if type(o) is CodeType else id(o))
 
 
 def _methods() -> Iterator[FunctionType]:

@@ -13,17 +13,17 @@ from snapshot.codec import carried, names
 _MOST_LAYERS = 32
 
 
-class Claim(NamedTuple):
+class NameClaim(NamedTuple):
     """That `name` stands for a certain class, or for something with these layers."""
 
     name: str
-    token: str | None = None
+    class_id: str | None = None
     layers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, name: str, obj: object) -> "Claim":
+    def of(cls, name: str, obj: object) -> "NameClaim":
         if isinstance(obj, type):
-            return cls(name, token=carried.token_of(obj))
+            return cls(name, class_id=carried.id_of(obj))
         return cls(name, layers=_layers(obj))
 
     def holds(self) -> bool:
@@ -35,13 +35,12 @@ class Claim(NamedTuple):
             # The adapter for a `RemoteFunction` saves its function, and takes either back.
             is_remote = type(found).__module__ == "ray.remote_function"
             return self.layers == _layers(found._function if is_remote else found)
-        sent = carried.class_with(self.token) if self.token else None
-        if sent is None or sent is found:
-            return isinstance(found, type)
-        return names.name_of(sent) == self.name  # As when a notebook's cell has run again.
+        sent = carried.class_with(self.class_id) if self.class_id else None
+        is_meant = sent is None or sent is found or names.label_of(sent) == self.name
+        return is_meant and isinstance(found, type)
 
 
-def refuted(claims: Iterable[Claim]) -> frozenset[Claim]:
+def refuted(claims: Iterable[NameClaim]) -> frozenset[NameClaim]:
     return frozenset(claim for claim in claims if not claim.holds())
 
 

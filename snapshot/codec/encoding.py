@@ -7,7 +7,7 @@ from typing import Any
 from registry import index, losses, products
 from snapshot.codec import paths, stream
 from snapshot.codec.binding import Bindings
-from snapshot.codec.claims import Claim
+from snapshot.codec.claims import NameClaim
 from snapshot.codec.collector import collector_paused
 from snapshot.codec.depth import bounded_recursion
 from snapshot.codec.flattening import FlatPickler
@@ -36,7 +36,7 @@ class Encoded:
     losses: list[Problem]
     bindings: Bindings = field(repr=False)
     """What another process would need to decode it, without a search by name."""
-    claims: frozenset[Claim]
+    claims: frozenset[NameClaim]
     """What it takes the main script's names to stand for."""
     _graph: Graph = field(repr=False)
 
@@ -52,7 +52,7 @@ def encode(
     in_place: bool = False,
     generators: bool = False,
     share: bool = False,
-    by_value: Collection[Claim] = (),
+    by_value: Collection[NameClaim] = (),
     keep_classes: bool = False,
 ) -> Encoded:
     """Encode `obj` and all that it reaches. A value that cannot be saved becomes a `Problem`.

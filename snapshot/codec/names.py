@@ -6,7 +6,6 @@ import pickle
 import sys
 import types
 import weakref
-from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
@@ -30,8 +29,6 @@ _ALIASES = {
     "numpy.rec": "numpy",
 }
 _MISSING = object()
-_COPY = "@copy"
-"""Ends the name of a global that came to a worker with a class's methods."""
 
 nameless: "weakref.WeakSet[type]" = weakref.WeakSet()
 """The classes that have been saved or loaded by value."""
@@ -73,8 +70,8 @@ def _place_by_methods(cls: type) -> str | None:
         if type(member) is types.FunctionType:
             holder = member.__qualname__.rpartition(".")[0]
             # A named tuple's methods are made elsewhere, and know nothing of an outer class.
-            is_written_here = member.__code__.co_qualname == member.__qualname__
-            if holder.endswith(f".{cls.__name__}") or (holder == cls.__name__ and is_written_here):
+            is_generated = member.__code__.co_qualname.startswith("namedtuple.")
+            if f".{holder}".endswith(f".{cls.__name__}") and not is_generated:
                 return holder
     return None
 
@@ -99,37 +96,13 @@ def key_of(cls: type) -> str:
     return label_of(cls) + "@shadowed" * shadowed
 
 
-def name_of_sentinel(marker: object) -> str | None:
-    """A global that is this bare `object()`. Such a thing means nothing but its identity."""
-    # The main script comes last: it may have imported the name from the module that made it.
-    for name, module in sorted(sys.modules.copy().items(), key=lambda item: item[0] == MAIN):
-        if type(module) is types.ModuleType and id(marker) in map(id, list(vars(module).values())):
-            return next(f"{name}:{key}" for key, value in vars(module).items() if value is marker)
-    for namespace in carried.namespaces():
-        for key, value in list(namespace.items()):
-            if value is marker:
-                return f"{namespace['__name__']}:{key}{_COPY}"
-    return None
-
-
-def find_sentinel(name: str, lookup: Callable[[str], Any]) -> Any:
-    """The inverse of `name_of_sentinel`. Raises what `lookup` raises."""
-    if name.endswith(_COPY):
-        name = name.removesuffix(_COPY)
-        module, _, key = name.partition(":")
-        for namespace in carried.namespaces():
-            if namespace["__name__"] == module and key in namespace:
-                return namespace[key]
-    return lookup(name)
-
-
 def find(name: str) -> Any:
     """What `name` stands for. Raises what the import raises, or `AttributeError`."""
     module, _, qualname = name.partition(":")
     try:
         return descend(importlib.import_module(module), qualname)
     except (ImportError, AttributeError):
-        if module == MAIN and (found := _carried_as(name)) is not None:
+        if module == MAIN and (found := _find_carried(name)) is not None:
             return found
         for old, new in _ALIASES.items():
             if f"{module}.".startswith(f"{old}."):
@@ -182,6 +155,17 @@ def _is_of_main_script(obj: Any, qualname: str) -> bool:
     return found is obj or _is_redefinition(found, obj)
 
 
+def _find_carried(name: str) -> Any:
+    """What a worker has of the main script: classes, and the globals that their methods use."""
+    if (cls := _carried_as(name)) is not None:
+        return cls
+    outer, _, member = name.rpartition(".")
+    if not outer:
+        return carried.find_global(name)
+    holder = _find_carried(outer)
+    return None if holder is None else getattr(as_written(holder), member, None)
+
+
 def _carried_as(name: str) -> type | None:
     own = (cls for cls in carried.classes() if "__ray_actor_class__" not in dir(cls))
     return next((cls for cls in own if label_of(cls) == name), None)
@@ -189,7 +173,7 @@ def _carried_as(name: str) -> type | None:
 
 def _came_from_driver(cls: type) -> bool:
     """Otherwise the main script's code made it here, as a call to `namedtuple` does."""
-    return carried.token_of(cls) is not None and cls not in nameless
+    return carried.id_of(cls) is not None and cls not in nameless
 
 
 def _is_redefinition(found: Any, obj: Any) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 from registry import Refusal, products
 from snapshot.codec import carried, instances, names, ray_classes, stream
 from snapshot.codec.binding import Bindings
-from snapshot.codec.claims import Claim
+from snapshot.codec.claims import NameClaim
 from snapshot.codec.header import Header
 from snapshot.codec.stream import Reduction
 
@@ -25,8 +25,8 @@ CONSTANTS = {random.Random: "random:_inst", type(MISSING): "dataclasses:MISSING"
 class NameReducer:
     """Notes in the header each name that one stream uses."""
 
-    def __init__(self, header: Header, bindings: Bindings, by_value: Collection[Claim]) -> None:
-        self.claims: set[Claim] = set()
+    def __init__(self, header: Header, bindings: Bindings, by_value: Collection[NameClaim]) -> None:
+        self.claims: set[NameClaim] = set()
         self._header = header
         self._bindings = bindings
         self._by_value = by_value
@@ -35,15 +35,16 @@ class NameReducer:
         name = names.name_of(obj, qualname)
         if name is None or not (names.is_of_main(name) and carried.is_worker()):
             return name
-        claim, earlier = Claim.of(name, obj), self._bindings.objects.get(name, obj)
-        is_taken = claim.layers != Claim.of(name, earlier).layers
-        return None if is_taken or claim in self._by_value else name
+        claim, earlier = NameClaim.of(name, obj), self._bindings.objects.get(name, obj)
+        if claim in self._by_value or claim.layers != NameClaim.of(name, earlier).layers:
+            return None
+        self.claims.add(claim)
+        return name
 
     def named(self, name: str, obj: object) -> Reduction:
         self._header.names.add(name)
         if names.is_of_main(name):
             self._bindings.objects[name] = obj
-            self.claims.add(Claim.of(name, obj))
         return stream.named, (name,)
 
     def constant(self, obj: Any, qualname: str) -> Reduction:
@@ -100,6 +101,6 @@ class NameReducer:
             return None
         if inspect.getattr_static(type(owner), attribute).__get__(owner) != method:
             return None
-        if method.__func__ is written and self.name_of(written):
-            return MethodType, (written, owner)
+        if self.name_of(written):
+            return stream.actor_method, (written, owner)
         return getattr, (owner, attribute)

@@ -25,11 +25,12 @@ from snapshot.codec import (
     names,
     ray_classes,
     remedies,
+    sentinels,
     state,
     stream,
 )
 from snapshot.codec.binding import Bindings
-from snapshot.codec.claims import Claim
+from snapshot.codec.claims import NameClaim
 from snapshot.codec.frozen import Frozen
 from snapshot.codec.header import Header
 from snapshot.codec.memory import Memory
@@ -61,7 +62,7 @@ class Options:
     external_types: tuple[type, ...]
     in_place: bool
     share: bool
-    by_value: Collection[Claim]
+    by_value: Collection[NameClaim]
     keep_classes: bool
 
 
@@ -154,7 +155,7 @@ class Pickler(pickle.Pickler):
     def _built_in_reducer(self, cls: type) -> Reducer | None:
         exact: dict[type, Reducer] = {
             stream.Constructor: str,
-            object: lambda marker: (stream.sentinel, (names.name_of_sentinel(marker),)),
+            object: lambda marker: (stream.sentinel, (sentinels.name_of(marker),)),
             FunctionType: self._function,
             MethodType: self._names.method,
             CodeType: self._code.code,

@@ -5,8 +5,9 @@ There is the class as it was written, the subclass that actors are instances of,
 the `ActorClass` under that name.
 """
 
+import inspect
 import sys
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from snapshot.codec import carried
@@ -36,3 +37,12 @@ def subclass_holding(function: FunctionType) -> type | None:
     name = function.__name__
     own = (cls for cls in carried.classes() if _WRITTEN in vars(cls) and name in vars(cls))
     return next((cls for cls in own if getattr(cls, name, None) is function), None)
+
+
+def bound_as_ray_does(function: FunctionType, owner: object) -> Any:
+    """`function` as a method of an actor, with the wrapper that Ray's subclass has for it."""
+    name = getattr(function, "__name__", "")
+    is_own = inspect.getattr_static(base_of(type(owner)), name, None) is function
+    if not is_own:
+        return MethodType(function, owner)
+    return inspect.getattr_static(type(owner), name).__get__(owner)

@@ -51,6 +51,7 @@ fill_cell = Constructor("fill_cell")
 local_class = Constructor("local_class")
 fill_class = Constructor("fill_class")
 ray_subclass = Constructor("ray_subclass")
+actor_method = Constructor("actor_method")
 
 # Instances
 into = Constructor("into")

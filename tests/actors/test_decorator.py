@@ -99,16 +99,17 @@ def test_local_classes_are_found_unless_two_share_a_name(path):
 
 
 def test_a_plain_actor_of_a_local_class_that_was_made_again_is_a_warning(path):
-    def make():
+    def make(config):
         @ray.remote(num_cpus=0)
         class Local:
-            pass
+            def rate(self):
+                return config["rate"]
 
         return Local
 
-    first = make().remote()
-    assert snapshot.check(first) == []
-    newer = make()
+    first, same = make({"rate": 1}).remote(), make({"rate": 1})
+    assert snapshot.check([first, same]) == []
+    newer = make({"rate": 2})
     with pytest.warns(snapshot.SnapshotWarning, match="a newer class of this name"):
         snapshot.save([first, newer], path)
 
@@ -131,7 +132,7 @@ def test_actor_classes_of_one_class_are_not_taken_for_each_other(path):
     assert [get(handle, "replay") for handle in snapshot.load(path)] == [2, 2, None]
 
 
-def test_a_choice_among_edited_actor_classes_is_left_to_the_user(path, monkeypatch):
+def test_among_edited_actor_classes_the_nearest_is_taken_and_a_tie_is_an_error(path, monkeypatch):
     def define():
         monkeypatch.setitem(globals(), "Edited", type("Edited", (), {"__module__": __name__}))
         return globals()["Edited"]
@@ -141,9 +142,19 @@ def test_a_choice_among_edited_actor_classes_is_left_to_the_user(path, monkeypat
     only = snapshot.actor(today, transient=["b"])
     assert snapshot.load(path) is only
     snapshot.actor(today, transient=["c"])
-    with pytest.raises(snapshot.RestoreError, match=r"saved with transient=\['a'\].*renames="):
+    with pytest.raises(snapshot.RestoreError, match=r"saved with transient=\['a'\].*\['b'\]"):
         snapshot.load(path)
     assert snapshot.load(path, renames={f"{__name__}:Edited": only}) is only
+    nearer = snapshot.actor(today, transient=["a", "b"])
+    snapshot.actor(today, transient=["d"])
+    assert snapshot.load(path) is nearer
+    next_version = snapshot.actor(today, version=2)
+    assert snapshot.load(path) is next_version
+
+    plain = ray.remote(define())
+    snapshot.save(plain, path)
+    upgraded = snapshot.actor(plain)
+    assert snapshot.load(path) is upgraded
 
 
 def test_tracking_a_call_does_not_pin_its_result():

@@ -3,7 +3,7 @@
 from tests.processes import run_script
 
 SCRIPT = """
-import collections, functools, socket, sys, typing
+import collections, enum, functools, socket, sys, typing
 import ray, snapshot
 
 @ray.remote(num_cpus=0)
@@ -22,7 +22,7 @@ class Plain:
         return WORD
 
     def show(self):
-        assert self.callback() == WORD
+        assert self.callback() == WORD and self.callback == self.word
         return ray.get(self.task.remote()), self.held
 
 class Outer:
@@ -62,10 +62,10 @@ def negated(function):
         return -function(*args)
     return wrapper
 
-def doubled(function):
+def doubled(function, factor=2):
     @functools.wraps(function)
     def wrapper(*args):
-        return 2 * function(*args)
+        return factor * function(*args)
     return wrapper
 
 def scaled(number):
@@ -75,6 +75,9 @@ def scaled(number):
 def word():
     return WORD
 
+louder = doubled(word.__wrapped__, 5)
+Mode = enum.Enum("NotItsName", "on off")
+
 class Step(typing.NamedTuple):
     reward: float
 
@@ -83,7 +86,11 @@ class Keeper:
     class Step(typing.NamedTuple):
         action: int
 
+    def early(self):
+        return louder()
+
     def __init__(self):
+        self.mode = Mode.off
         self.wrappers = [doubled(scaled), doubled(self.scaled), self.loss]
         self.own = [scaled, word, self.scaled, self.static, UNSET]
         self.twice, self.submit, self.steps = doubled(word), task.remote, [Step(1), self.Step(2)]
@@ -105,6 +112,7 @@ class Keeper:
 
     def show(self):
         assert self.own == [scaled, word, self.scaled, self.static, UNSET]
+        assert self.mode.name == "off" and self.own[1]() == 2 * WORD
         assert [type(step) for step in self.steps] == [Step, self.Step]
         assert (self.twice(), ray.get(self.submit())) == (4 * WORD, WORD)
         return [wrapper(1) for wrapper in self.wrappers]
@@ -132,7 +140,14 @@ def test_todays_remote_functions_and_actor_classes_win(tmp_path):
 
 
 MANAGER = """
-import ray, snapshot
+import functools, ray, snapshot
+
+def clipped(function):
+    return functools.wraps(function)(lambda number: min(function(number), 1))
+
+@clipped
+def reward(number):
+    return number
 
 class Settings:
     pass
@@ -148,12 +163,16 @@ class Member:
 @ray.remote(num_cpus=0)
 class Manager:
     def run(self, path):
-        snapshot.save([Settings(), Member.remote()], path)
-        settings, member = snapshot.load(path)
+        snapshot.save([Settings(), Member.remote(), reward.__wrapped__, reward], path)
+        settings, member, bare, whole = snapshot.load(path)
+        assert (bare(5), whole(5)) == (5, 1)
         return isinstance(settings, Settings), ray.get(member.show.remote())
 
 ray.init(address="local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
-print(ray.get(Manager.remote().run.remote("file")), type(snapshot.load("file")[0]) is Settings)
+inside = ray.get(Manager.remote().run.remote("file"))
+settings, _, bare, whole = snapshot.load("file")
+assert (bare(5), whole(5)) == (5, 1)
+print(inside, type(settings) is Settings)
 """
 
 

@@ -23,7 +23,7 @@ class Crew:
         self.roster = Roster(switchboard)
         self.settler = Settler(self.roster, sink.deadline)
         self._adapters = rules.pack_adapters()
-        self._by_value: frozenset[codec.Claim] = frozenset()
+        self._by_value: frozenset[codec.NameClaim] = frozenset()
         cleanup.callback(self.roster.close)
         cleanup.callback(self.settler.close)
         cleanup.enter_context(outbox.other_threads_held())

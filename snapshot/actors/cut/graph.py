@@ -114,14 +114,13 @@ class Graph:
         return [*own, *self._superseded(reached)]
 
     def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
-        """Not refused, as for `name_problems`: a function often makes the same class each time."""
+        """Plain actors whose class has been made again, with other values."""
         known = functools.cache(classes.known)
         for node in reached:
             piece = self.pieces.get(node.key)
-            portrait = piece.portrait if piece and node.kind is Kind.ACTOR else None
-            if portrait and not portrait.traits and "<locals>" in portrait.class_name:
+            if piece and (portrait := piece.portrait) and portrait.edition:
                 newest = known().get(portrait.class_name)
-                if newest is not None and classes.token_of(newest) != portrait.token:
+                if newest is not None and not portrait.edition.is_like(classes.Edition.of(newest)):
                     yield Problem(node.path, portrait.class_name, _SUPERSEDED)
 
 

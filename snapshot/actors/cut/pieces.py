@@ -38,8 +38,8 @@ class Portrait:
     options: dict[str, Any]
     guarantee: str
     traits: classes.Traits | None
-    token: str | None = None
-    """Of an actor's class, if that came to it by value."""
+    edition: classes.Edition | None = None
+    """For a plain actor whose class was made inside a function."""
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Piece:
     portrait: Portrait | None = None
     failed: bool = False
     """It holds the error of a ref, in place of a value."""
-    claims: frozenset["codec.Claim"] = frozenset()
+    claims: frozenset["codec.NameClaim"] = frozenset()
 
 
 def encode_piece(value: object, **options: Any) -> Piece:
@@ -68,6 +68,16 @@ def encode_piece(value: object, **options: Any) -> Piece:
         else:
             piece.links.append(_link(external, path))
     return piece
+
+
+def encode_own_piece(value: object, **options: Any) -> Piece:
+    """For the saving process. If that is a worker, it has nobody to check its names but itself."""
+    by_value: frozenset[codec.NameClaim] = frozenset()
+    while True:
+        piece = encode_piece(value, by_value=by_value, **options)
+        if not (refuted := codec.refuted(piece.claims) - by_value):
+            return piece
+        by_value |= refuted
 
 
 def _refusal(external: object) -> str | None:

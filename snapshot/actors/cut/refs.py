@@ -6,7 +6,7 @@ import ray
 from ray import exceptions
 
 from snapshot.actors import control
-from snapshot.actors.cut.pieces import Piece, encode_piece
+from snapshot.actors.cut.pieces import Piece, encode_own_piece
 from snapshot.errors import BusyError, Problem
 
 _TASK_ERROR_FIELDS = ("function_name", "traceback_str", "cause", "proctitle", "pid", "ip")
@@ -15,7 +15,7 @@ _TASK_ERROR_FIELDS = ("function_name", "traceback_str", "cause", "proctitle", "p
 def capture(ref: ray.ObjectRef, path: str, timeout: float | None) -> Piece:
     """Encode the value of a ref that is ready, or its error."""
     try:
-        return encode_piece(ray.get(ref, timeout=timeout))
+        return encode_own_piece(ray.get(ref, timeout=timeout))
     except exceptions.RayTaskError as error:
         fields = _task_error_fields(error)
     except exceptions.GetTimeoutError:
@@ -26,7 +26,7 @@ def capture(ref: ray.ObjectRef, path: str, timeout: float | None) -> Piece:
         return refusal(f"its value cannot be read in the driver: {control.summary(error)}")
     except exceptions.RayError as error:
         fields = {"function_name": "", "traceback_str": str(error), "cause": error}
-    piece = encode_piece(fields)
+    piece = encode_own_piece(fields)
     piece.failed = True
     return piece
 

@@ -13,7 +13,7 @@ from snapshot.actors import control, internals
 from snapshot.actors.cut import delivery, refs
 from snapshot.actors.cut.crew import Crew
 from snapshot.actors.cut.graph import Graph, Reached, located
-from snapshot.actors.cut.pieces import Key, Piece, Portrait, encode_piece
+from snapshot.actors.cut.pieces import Key, Piece, Portrait, encode_own_piece
 from snapshot.actors.cut.roster import Member
 from snapshot.actors.cut.visit import Version
 from snapshot.actors.restore import records
@@ -30,7 +30,7 @@ _FEWEST_ROUNDS = 8
 def capture(obj: object, sink: Sink, generators: bool) -> Captured:
     """Give the sink the state of `obj` and of all that it reaches."""
     try:
-        return _Cut(Graph(encode_piece(obj, generators=generators)), sink).take()
+        return _Cut(Graph(encode_own_piece(obj, generators=generators)), sink).take()
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # An error that is kept must keep no actor.
         raise
@@ -148,7 +148,7 @@ class _Cut:
                 self._keep(node, piece)
         for node in shared:
             if node.holder[0] is not Kind.ACTOR:
-                self._keep(node, encode_piece(node.target), flush=True)
+                self._keep(node, encode_own_piece(node.target), flush=True)
         if not members:
             return True
         by_key = {node.key: node for node in nodes}

@@ -38,7 +38,7 @@ class Order:
     keys: tuple[Key, ...]
     delivery: Delivery
     adapters: tuple[rules.PackedAdapter, ...]
-    by_value: frozenset["codec.Claim"]
+    by_value: frozenset["codec.NameClaim"]
     """Code that looks like the main script's from here, but has no name there."""
 
 
@@ -103,4 +103,5 @@ def _portrait(instance: Any, now: Status) -> Portrait:
     else:
         guarantee = "between-calls"
     name, traits = classes.own_name(instance), classes.traits_of(instance)
-    return Portrait(name, options, guarantee, traits, classes.token_of(type(instance)))
+    edition = classes.Edition.of(type(instance)) if "<locals>" in name and not traits else None
+    return Portrait(name, options, guarantee, traits, edition)

@@ -8,7 +8,7 @@ from ray.actor import ActorClass
 
 from snapshot import codec
 from snapshot.actors import classes, decorator, internals
-from snapshot.actors.restore import siblings
+from snapshot.actors.restore.siblings import Siblings
 from snapshot.catalog import Catalog, Kind, Node
 from snapshot.errors import RestoreError
 
@@ -41,14 +41,18 @@ def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | 
         strict=False,
     )
     bindings = {key: (lenient if key[1] else strict).for_header(h) for key, h in headers.items()}
-    found = {}
-    for number, node in nodes.items():
-        if name := node.class_name:
-            cls = strict.extras[name]
-            is_chosen = cls is not known.get(name) or name in (renames or {})
-            if not is_chosen and isinstance(cls, ActorClass):
-                cls = siblings.closest_to(node, cls)
-            found[number] = _actor_class(node, cls)
+    siblings = {
+        name: Siblings(cls)
+        for name, cls in strict.extras.items()
+        if isinstance(cls, ActorClass) and cls is known.get(name) and name not in (renames or {})
+    }
+    found = {
+        number: _actor_class(
+            node, siblings[name].closest_to(node) if name in siblings else strict.extras[name]
+        )
+        for number, node in nodes.items()
+        if (name := node.class_name)
+    }
     return Code({number: bindings[key] for number, key in keys.items()}, found)
 
 

@@ -1,42 +1,73 @@
 """Tells apart the actor classes that were made from one class, and so have one name."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 from ray.actor import ActorClass
 
 from snapshot.actors import classes, internals
 from snapshot.actors.options import to_plain
-from snapshot.catalog import Node
+from snapshot.catalog import Kind, Node
 from snapshot.errors import ROOT, RestoreError
 
 
-def closest_to(node: Node, newest: ActorClass) -> ActorClass | type:
-    """The one that is declared most like the saved one. Arguments may have been edited since."""
-    written = internals.user_class(newest)
-    if not node.declared and classes.has_plain_actor_class(written):
-        return written
-    siblings = classes.siblings(newest)
-    best = max(reversed(siblings), key=lambda each: _likeness(each, node))
-    choices = {_transient(classes.declared_by(each)) for each in siblings}
-    if len(choices) > 1 and _transient(node.declared) not in choices:
-        raise RestoreError(
-            f"{node.path or ROOT} was saved with transient={sorted(_transient(node.declared))}, "
-            f"and none of today's actor classes of {node.class_name} has that. Choose one with "
-            f"renames={{{node.class_name!r}: TheActorClass}}"
+class _Form(NamedTuple):
+    """All that an actor takes from its class. The values of options come from its record."""
+
+    transient: frozenset[str]
+    recover: bool
+    options: frozenset[str]
+
+    @classmethod
+    def of(cls, declared: Mapping[str, Any], options: Mapping[str, Any]) -> Self:
+        transient = frozenset(declared.get("transient", ()))
+        return cls(transient, bool(declared.get("recover")), frozenset(options))
+
+    def distance(self, saved: "_Form") -> tuple[int, ...]:
+        return (
+            len(self.transient ^ saved.transient),
+            self.recover != saved.recover,
+            len(self.options - saved.options),
+            len(saved.options - self.options),
         )
-    return best
 
 
-def _likeness(actor_class: ActorClass, node: Node) -> tuple[int, ...]:
-    today, saved = classes.declared_by(actor_class), node.declared
-    options = to_plain(internals.default_options(actor_class))
-    return (
-        _transient(today) == _transient(saved),
-        today.get("version") == saved.get("version"),
-        today.get("recover") == saved.get("recover"),
-        sum(1 if node.options.get(name) == value else -1 for name, value in options.items()),
-    )
+class Siblings:
+    def __init__(self, newest: ActorClass) -> None:
+        self._written = internals.user_class(newest)
+        self._has_plain = classes.has_plain_actor_class(self._written)
+        self._by_form: dict[_Form, ActorClass] = {}
+        self._by_options: dict[tuple[_Form, str], ActorClass] = {}
+        for each in classes.siblings(newest):
+            # One of a lower version has been replaced, as when a notebook's cell runs again.
+            if _version(each) >= _version(newest):
+                options = to_plain(internals.default_options(each))
+                form = _Form.of(classes.declared_by(each), options)
+                self._by_form[form] = self._by_options[form, _text(options)] = each
+
+    def closest_to(self, node: Node) -> ActorClass | type:
+        """The one that is declared most like the saved one. Arguments may have been edited."""
+        if self._has_plain and not node.declared:
+            return self._written
+        saved = _Form.of(node.declared, node.options)
+        if node.kind is Kind.ACTOR_CLASS and (saved, _text(node.options)) in self._by_options:
+            return self._by_options[saved, _text(node.options)]
+        newest_first = reversed(self._by_form)
+        best, *others = sorted(newest_first, key=lambda form: form.distance(saved))
+        for form in others:
+            is_as_close = form.distance(saved)[0] == best.distance(saved)[0]
+            if is_as_close and form.transient != best.transient:
+                raise RestoreError(
+                    f"{node.path or ROOT} was saved with transient={sorted(saved.transient)}. Of "
+                    f"today's actor classes of {node.class_name}, one has {sorted(best.transient)} "
+                    f"and one {sorted(form.transient)}: let the right one keep more of the old list"
+                )
+        return self._by_form[best]
 
 
-def _transient(declared: Any) -> frozenset[str]:
-    return frozenset(declared.get("transient", ()))
+def _version(actor_class: ActorClass) -> Any:
+    return classes.declared_by(actor_class).get("version") or 1
+
+
+def _text(options: Mapping[str, Any]) -> str:
+    return repr(sorted(options.items()))

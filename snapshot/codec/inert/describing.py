@@ -226,6 +226,9 @@ class _Describer:
     def ray_subclass(self, cls: Any) -> None:
         self.local_class(saved_name(self._part, cls) or "")
 
+    def actor_method(self, function: Any, owner: Any) -> None:
+        self._name([("__func__", function), ("__self__", owner)])
+
     def sentinel(self, name: str | None) -> None:
         self._made.contents = None if name is None else Constant(dotted(name))
 

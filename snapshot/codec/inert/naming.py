@@ -18,6 +18,7 @@ _TYPES = {
     "torch_generator": "torch.Generator",
     "local_class": "class",
     "ray_subclass": "class",
+    "actor_method": "types.MethodType",
     "sentinel": "object",
 }
 _CLASS_AT = dict.fromkeys(("array_as", "tensor_as", "exception", "keyed", "container"), 0)

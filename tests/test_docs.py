@@ -16,6 +16,7 @@ def program_of(page):
 @pytest.mark.parametrize("page", [*filter(program_of, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")  # Never the cluster that other tests share.
+    monkeypatch.setenv("TESTS_AS_A_USER", "1")
     assert run_script(tmp_path, program_of(page) + "\nprint('the end')").count("the end") == 1
 
 

@@ -28,7 +28,7 @@ def command(module, *arguments, status=0, **variables):
     done = subprocess.run(
         [sys.executable, "-m", module, *map(str, arguments)],
         cwd=CHECKOUT,
-        env=environment(RAY_ADDRESS="local", **variables),
+        env=environment(RAY_ADDRESS="local", TESTS_AS_A_USER="1", **variables),
         capture_output=True,
         text=True,
         timeout=280,

@@ -17,7 +17,7 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # Or each of the hundreds of processes that the tests start would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 # Under `make -j`, cargo would look for a job server that it is not given.
-unexport MAKEFLAGS
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: demo test rust-test package-test kill-test bench lint rust-lint clean
 
@@ -25,7 +25,8 @@ demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
 
 test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
-	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		$(PYTEST_ARGS)
 
 rust-test: | $(VENV)/package.done
 	cargo test $(CRATE) --locked --workspace --no-run

@@ -10,9 +10,14 @@ os.environ["PYTHONPATH"] += os.pathsep + str(CHECKOUT / "tests" / "startup")
 # Starting processes is most of the suite's time, so Ray starts none on the chance of needing it.
 os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
 
+# Unless files are named, these start first, so that two workers end at about the same time.
+SLOW = ("tests/test_docs.py", "tests/libraries/")
 
-def pytest_collection_modifyitems(items):
-    """Within a file, the tests that end the shared cluster come after those that use it."""
+
+def pytest_collection_modifyitems(config, items):
+    if config.args_source is config.ArgsSource.TESTPATHS:
+        items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
+    # Within a file, the tests that end the shared cluster come after those that use it.
     files = {path: number for number, path in enumerate(dict.fromkeys(i.path for i in items))}
     items.sort(key=lambda item: (files[item.path], "no_cluster" in item.fixturenames))
 

@@ -27,8 +27,13 @@ class LeanRay:
         return spec
 
 
+def skip_the_last_collection():
+    """It takes Python up to a second. Without it, though, triton prints pages about leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 # The docs and the demo set this, to start and end as they do for a user.
 if "TESTS_AS_A_USER" not in os.environ:
     sys.meta_path.insert(0, LeanRay)
-    # Or Python would spend up to a second collecting the imported modules on its way out.
-    atexit.register(gc.freeze)
+    atexit.register(skip_the_last_collection)

@@ -1,19 +1,14 @@
 """Actor classes by name. A snapshot stores the name, and today's code supplies the class."""
 
 import functools
-import hashlib
 import uuid
 import weakref
 from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Self
 
 import ray
 from ray.actor import ActorClass, ActorHandle
 
 from snapshot.actors import internals
-from snapshot.codec import carried
-from snapshot.codec.outlines import outline
 
 RECOVERY_MARK = "__snapshot_recovers__"
 """A method that only marks its class: a handle shows a class's methods and nothing else."""
@@ -39,26 +34,6 @@ class Traits:
     def declared(self) -> dict[str, object]:
         """The decorator's own arguments."""
         return {"transient": list(self.transient), "version": self.version, "recover": self.recover}
-
-
-@dataclass(frozen=True)
-class Edition:
-    """Which of the classes that one function makes, in terms that hold in every process."""
-
-    class_id: str | None
-    values: bytes
-    """A digest of its public attributes, and of its methods' defaults and closures."""
-
-    @classmethod
-    def of(cls, subject: object) -> Self:
-        written = internals.user_class(subject)
-        members = sorted(vars(written).items())
-        own = [(n, m) for n, m in members if type(m) is FunctionType or not n.startswith("_")]
-        values = repr(outline(own, lambda other: type(other).__name__))
-        return cls(carried.id_of(written), hashlib.sha256(values.encode()).digest())
-
-    def is_like(self, other: Self) -> bool:
-        return self.class_id == other.class_id or self.values == other.values
 
 
 def traits_of(subject: object) -> Traits | None:

@@ -13,55 +13,33 @@ pytestmark = pytest.mark.usefixtures("cluster")
 UNSET = object()
 
 
-@snapshot.actor(num_cpus=0, transient=["scratch"], version=2)
-class Registered(Attributes):
-    def word(self):
-        return "own", super().get("number")
-
-    def default(self):
-        return UNSET
-
+class Base(Attributes):
     @classmethod
     def maker(cls):
         return cls
+
+
+@snapshot.actor(num_cpus=0, transient=["scratch"], version=2)
+class Registered(Base):
+    def word(self):
+        return UNSET, super().get("number")
 
 
 @ray.remote(num_cpus=0)
-class Plain(Attributes):
+class Plain(Base):
     def word(self):
-        return "own", super().get("number")
-
-    def default(self):
-        return UNSET
-
-    @classmethod
-    def maker(cls):
-        return cls
+        return UNSET, super().get("number")
 
 
-class Beside(Attributes):
+class Beside(Base):
     def word(self):
-        return "own", super().get("number")
-
-    def default(self):
-        return UNSET
-
-    @classmethod
-    def maker(cls):
-        return cls
+        return UNSET, super().get("number")
 
 
 def local():
-    class Local(Attributes):
+    class Local(Base):
         def word(self):
-            return "own", super().get("number")
-
-        def default(self):
-            return UNSET
-
-        @classmethod
-        def maker(cls):
-            return cls
+            return UNSET, super().get("number")
 
     return snapshot.actor(Local, num_cpus=0)
 
@@ -71,15 +49,15 @@ def hold_all(self):
     self.classes = [type(self), written]
     self.instances = [type(self)(number=2), written(number=3)]
     self.methods = [self.word, self.instances[0].word, self.instances[1].word]
-    self.function, self.class_method, self.unset = written.word, self.maker, self.default()
+    self.function, self.class_method, self.unset = written.word, self.maker, self.word()[0]
 
 
 def look(self):
     classes = [type(self), type(self).__ray_actor_class__]
     assert self.classes == classes == [type(each) for each in self.instances]
     assert self.class_method() is self.maker() and self.methods[0] == self.word
-    assert self.unset is self.default()
-    return [method() for method in self.methods], self.function(self)
+    assert self.unset is self.word()[0]
+    return [method()[1] for method in self.methods], self.function(self)[1]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +69,7 @@ def test_an_actor_holds_its_class_its_methods_and_further_instances(make, path, 
     handle = make().remote(number=1)
     inside(handle, hold_all)
     name = snapshot.save(handle, path).actors[0].class_name
-    assert inside(snapshot.load(path), look) == ([("own", 1), ("own", 2), ("own", 3)], ("own", 1))
+    assert inside(snapshot.load(path), look) == ([1, 2, 3], 1)
     with pytest.raises(SystemExit, match="0"):
         main(["inspect", str(path), "instances[0]", "--json"])
     tree = json.loads(capsys.readouterr().out)["tree"]

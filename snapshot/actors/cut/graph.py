@@ -7,6 +7,7 @@ from typing import Any
 
 from snapshot.actors import classes, internals
 from snapshot.actors.cut.pieces import ROOT, Key, Link, Piece
+from snapshot.actors.editions import Edition
 from snapshot.actors.options import group_of, with_group
 from snapshot.catalog import Catalog, Kind, Node
 from snapshot.codec import paths
@@ -120,7 +121,7 @@ class Graph:
             piece = self.pieces.get(node.key)
             if piece and (portrait := piece.portrait) and portrait.edition:
                 newest = known().get(portrait.class_name)
-                if newest is not None and not portrait.edition.is_like(classes.Edition.of(newest)):
+                if newest is not None and not portrait.edition.is_like(Edition.of(newest)):
                     yield Problem(node.path, portrait.class_name, _SUPERSEDED)
 
 

@@ -9,6 +9,7 @@ from ray.util.placement_group import PlacementGroup
 
 from snapshot import codec
 from snapshot.actors import classes, internals
+from snapshot.actors.editions import Edition
 from snapshot.actors.options import to_plain
 from snapshot.catalog import Kind
 from snapshot.errors import Problem
@@ -38,7 +39,7 @@ class Portrait:
     options: dict[str, Any]
     guarantee: str
     traits: classes.Traits | None
-    edition: classes.Edition | None = None
+    edition: Edition | None = None
     """For a plain actor whose class was made inside a function."""
 
 

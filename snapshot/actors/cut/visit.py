@@ -7,6 +7,7 @@ from snapshot import codec
 from snapshot.actors import classes, control, internals, ledger, outbox, rules
 from snapshot.actors.cut.delivery import Delivery
 from snapshot.actors.cut.pieces import Key, Piece, Portrait, encode_piece
+from snapshot.actors.editions import Edition
 from snapshot.actors.options import own_options
 from snapshot.catalog import Kind
 from snapshot.deadline import limit
@@ -103,5 +104,5 @@ def _portrait(instance: Any, now: Status) -> Portrait:
     else:
         guarantee = "between-calls"
     name, traits = classes.own_name(instance), classes.traits_of(instance)
-    edition = classes.Edition.of(type(instance)) if "<locals>" in name and not traits else None
+    edition = Edition.of(type(instance)) if "<locals>" in name and not traits else None
     return Portrait(name, options, guarantee, traits, edition)

@@ -34,10 +34,6 @@ def id_of(cls: type) -> str | None:
     return None if library is None else library._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
 
 
-def class_with(identity: str) -> type | None:
-    return sys.modules[_LIBRARY]._DYNAMIC_CLASS_TRACKER_BY_ID.get(identity)
-
-
 def namespaces() -> list[dict[str, Any]]:
     """The copies of globals in which the methods of those classes run."""
     found = (getattr(inspect.unwrap(method), "__globals__", {}) for method in _methods())

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from snapshot.codec import carried, names
+from snapshot.codec import bytecode, carried, names
 
 _MOST_LAYERS = 32
 
@@ -35,7 +35,7 @@ class NameClaim(NamedTuple):
             # The adapter for a `RemoteFunction` saves its function, and takes either back.
             is_remote = type(found).__module__ == "ray.remote_function"
             return self.layers == _layers(found._function if is_remote else found)
-        sent = carried.class_with(self.class_id) if self.class_id else None
+        sent = bytecode.known_class(self.class_id) if self.class_id else None
         is_meant = sent is None or sent is found or names.label_of(sent) == self.name
         return is_meant and isinstance(found, type)
 

@@ -1,6 +1,5 @@
 """The pieces that a cut has gathered, as a graph from the root, and at last as a catalog."""
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -116,13 +115,20 @@ class Graph:
 
     def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
         """Plain actors whose class has been made again, with other values."""
-        known = functools.cache(classes.known)
-        for node in reached:
-            piece = self.pieces.get(node.key)
-            if piece and (portrait := piece.portrait) and portrait.edition:
-                newest = known().get(portrait.class_name)
-                if newest is not None and not portrait.edition.is_like(Edition.of(newest)):
-                    yield Problem(node.path, portrait.class_name, _SUPERSEDED)
+        local = [
+            (node.path, portrait.class_name, portrait.edition)
+            for node in reached
+            if (piece := self.pieces.get(node.key))
+            and (portrait := piece.portrait)
+            and portrait.edition
+        ]
+        if not local:
+            return
+        known, used = classes.known(), {name for _, name, _ in local}
+        newest = {name: Edition.of(known[name]) for name in used & known.keys()}
+        for path, name, edition in local:
+            if name in newest and not edition.is_like(newest[name]):
+                yield Problem(path, name, _SUPERSEDED)
 
 
 def located(problems: list[Problem], path: str) -> list[Problem]:

@@ -1,0 +1,1 @@
+"""The code that the fixtures name. Add to it, and never move or rename any of it."""

@@ -10,6 +10,7 @@ BENCH ?=
 BIN := $(VENV)/bin
 # Python compiles what it imports, which is a small part of torch and Ray.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 CRATE := --manifest-path snapshot/native/Cargo.toml
 RUST_SOURCES := $(shell find snapshot/native -name '*.rs' -o -name 'Cargo.*')
 
@@ -19,14 +20,17 @@ unexport PYTHONDONTWRITEBYTECODE
 # Under `make -j`, cargo would look for a job server that it is not given.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo test rust-test package-test kill-test bench lint rust-lint clean
+.PHONY: demo test test-fast rust-test package-test kill-test bench lint rust-lint clean
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
 
 test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
-	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder \
-		$(PYTEST_ARGS)
+	$(RUN) $(PYTEST) --durations 25 $(PYTEST_ARGS)
+
+# All of tests/libraries is slow, and even collecting it takes seconds of imports.
+test-fast: $(VENV)/test.done
+	$(RUN) $(PYTEST) -m "not slow" --ignore tests/libraries $(PYTEST_ARGS)
 
 rust-test: | $(VENV)/package.done
 	cargo test $(CRATE) --locked --workspace --no-run

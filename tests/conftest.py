@@ -11,12 +11,14 @@ os.environ["PYTHONPATH"] += os.pathsep + str(CHECKOUT / "tests" / "startup")
 os.environ.update(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0")
 
 # Unless files are named, these start first, so that two workers end at about the same time.
-SLOW = ("tests/test_docs.py", "tests/libraries/")
+LONGEST = ("tests/test_docs.py", "tests/libraries/")
+
+pytest_plugins = ["tests.fast_set"]
 
 
 def pytest_collection_modifyitems(config, items):
     if config.args_source is config.ArgsSource.TESTPATHS:
-        items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
+        items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
     # Within a file, the tests that end the shared cluster come after those that use it.
     files = {path: number for number, path in enumerate(dict.fromkeys(i.path for i in items))}
     items.sort(key=lambda item: (files[item.path], "no_cluster" in item.fixturenames))

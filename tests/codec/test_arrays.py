@@ -226,6 +226,7 @@ def test_writing_to_a_loaded_array_leaves_the_snapshot_alone(tmp_path):
     assert not snapshot.load(tmp_path / "s").any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", ["numpy.zeros(SIZE, numpy.uint8)", "bytes(SIZE)"])
 def test_five_gibibytes_need_little_extra_memory(tmp_path, make):
     # Pages that were never written take no memory, so the first peak is nearly all the save's.

@@ -39,6 +39,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("writer", "reader"), [([], [OLD]), ([OLD], [])], ids=["down", "up"])
 def test_a_file_loads_under_the_other_numpy(tmp_path, writer, reader):
     assert OLD.is_dir(), "numpy 1.26 is missing: run `make test`"

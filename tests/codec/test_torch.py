@@ -149,6 +149,7 @@ def test_optimizer_state_keeps_each_leaf_and_drives_the_model():
     assert torch.equal(model.weight, before - 1)
 
 
+@pytest.mark.slow
 def test_training_goes_on_bit_for_bit_in_a_new_process(tmp_path):
     script = """
         import sys, warnings, torch, snapshot

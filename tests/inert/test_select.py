@@ -159,6 +159,7 @@ def test_recipes_and_hooks_run_for_the_selection(file):
     assert snapshot.load(file, select="cached").cache == "rebuilt"
 
 
+@pytest.mark.slow
 def test_a_selected_model_and_optimizer_train_on_alike(file):
     def step(run):
         run.optimizer.zero_grad()

@@ -11,6 +11,8 @@ from examples.poet.picture import draw
 from examples.poet.settings import Settings
 from tests.poet.short import SHORT, command, options
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_killed_run_resumes_to_the_digest_of_an_unbroken_one(shown):
     store, lines, _ = shown

@@ -29,6 +29,7 @@ def trained(noise):
     return trainer, [trainer.train(noise, iteration) for iteration in range(25)]
 
 
+@pytest.mark.slow
 def test_an_agent_learns_to_walk_from_random_weights(trained):
     trainer, scores = trained
     assert scores[0] < 50 < SOLVED < scores[-1]

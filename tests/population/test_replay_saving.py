@@ -29,6 +29,7 @@ def go_on(buffer):
     return seen + numbers_in(buffer.get_all_transitions())
 
 
+@pytest.mark.slow
 def test_a_new_process_goes_on_with_the_same_rows_cursor_priorities_and_generator(tmp_path):
     buffers = []
     for alpha in (None, 0.6):

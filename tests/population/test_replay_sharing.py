@@ -93,6 +93,7 @@ def test_sigkill_leaves_no_shared_memory(tmp_path):
     assert not memory_exists(int(run_script(tmp_path, source, status=-signal.SIGKILL)))
 
 
+@pytest.mark.slow
 def test_a_stopped_writer_is_reported_and_a_killed_one_blocks_nobody():
     buffer = SharedReplayBuffer(101, FIELDS, alpha=0.5, timeout=0.2)
 

@@ -44,7 +44,7 @@ def local(tmp_path):
     shutil.rmtree(tmp_path / "store", ignore_errors=True)
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
 def place(request):
     """Where a store is: every test that takes this runs on both back ends."""
     return request.getfixturevalue(request.param)

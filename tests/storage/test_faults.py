@@ -11,6 +11,8 @@ import pytest
 from tests.processes import CHECKOUT, environment
 from tests.storage import kills
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run_scenario(tmp_path_factory):

@@ -1,5 +1,8 @@
 """One run of the demo, which these share: its resume and its picture."""
 
+import copy
+
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -69,29 +72,76 @@ def history(shown):
     return snapshot.load(shown[0], select="history", restore_rng=False)
 
 
-def test_the_picture_needs_only_the_store(shown, tmp_path):
-    command("examples.poet.picture", "--store", shown[0], "--out", tmp_path / "poet.png")
-    with Image.open(tmp_path / "poet.png") as image:
-        assert len(image.convert("RGB").getcolors(2**24)) > 100
+@pytest.fixture(scope="module")
+def panels(history):
+    return {panel.get_label(): panel for panel in draw(history).axes}
 
 
-def test_the_picture_shows_the_scores_tree_terrains_and_resumes(history):
-    panels = {panel.get_label(): panel for panel in draw(history).axes}
-    lives = list(history.lives.values())
-
-    def curves(name):
-        return [line.get_xydata().T.tolist() for line in panels[name].lines]
-
-    for name in "scores", "tree":
-        assert [mark.get_xdata()[0] for mark in panels[name].lines if mark.get_gid()] == [5]
-    for life in lives:
-        assert life.scores in [y for _, y in curves("scores")]
-    for life in lives[1:]:
-        assert [[life.born] * 2, [life.parent, life.number]] in curves("tree")
-    assert [x for x, _ in curves("terrains")] == [
-        life.environment.outline(24)[0].tolist() for life in lives
+def curves(panel):
+    """The x and the y of each line that is not cut off at the top or the bottom."""
+    return [
+        line.get_xydata().T.tolist()
+        for line in panel.lines
+        if all(panel.viewLim.containsy(y) for y in line.get_ydata())
     ]
-    assert len(panels["tree"].texts) == len(history.transfers)
+
+
+def pixels(file):
+    with Image.open(file) as image:
+        return np.asarray(image)
+
+
+def test_the_command_draws_the_stores_history_and_needs_nothing_else(shown, history, tmp_path):
+    def drawn(history):
+        draw(history).savefig(tmp_path / "expected.png", dpi=110)
+        return pixels(tmp_path / "expected.png")
+
+    command("examples.poet.picture", "--store", shown[0], "--out", tmp_path / "poet.png")
+    assert np.array_equal(pixels(tmp_path / "poet.png"), drawn(history))
+
+    other = copy.deepcopy(history)
+    next(iter(other.lives.values())).scores.reverse()
+    assert not np.array_equal(pixels(tmp_path / "poet.png"), drawn(other))
+
+
+def test_the_picture_shows_each_score_at_its_iteration(history, panels):
+    assert [life.born for life in history.lives.values()] == [0, 3, 6, 9]
+    for life in history.lives.values():
+        iterations = [life.born + age for age in range(len(life.scores))]
+        assert [iterations, life.scores] in curves(panels["scores"])
+
+
+def test_the_picture_shows_each_life_and_its_parent(history, panels):
+    for life in history.lives.values():
+        last = life.born + len(life.scores) - 1
+        assert [[life.born, last], [life.number] * 2] in curves(panels["tree"])
+        if life.number:
+            assert [[life.born] * 2, [life.parent, life.number]] in curves(panels["tree"])
+
+
+def test_the_picture_shows_each_transfer_from_donor_to_target(history, panels):
+    assert history.transfers
+    assert [(arrow.xyann, arrow.xy) for arrow in panels["tree"].texts] == [
+        ((each.iteration, each.donor), (each.iteration, each.target)) for each in history.transfers
+    ]
+
+
+def test_the_picture_shows_each_terrain_in_its_row_at_one_scale(history, panels):
+    outlines = [life.environment.outline(24) for life in history.lives.values()]
+    tallest = max(np.ptp(y) for _, y in outlines)
+    assert tallest > 0
+    grounds = curves(panels["terrains"])
+    scale = max(np.ptp(y) for _, y in grounds) / tallest
+    assert scale > 0
+    for row, ((x, y), (shown_x, shown_y)) in enumerate(zip(outlines, grounds, strict=True)):
+        assert shown_x == x.tolist()
+        # The rows count downwards.
+        assert shown_y == pytest.approx(row - scale * (y - (y.max() + y.min()) / 2))
+
+
+@pytest.mark.parametrize("name", ["scores", "tree"])
+def test_the_picture_marks_the_resume(panels, name):
+    assert [mark.get_xdata()[0] for mark in panels[name].lines if mark.get_gid()] == [5]
 
 
 def test_a_store_without_a_run_is_named(tmp_path):

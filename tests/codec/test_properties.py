@@ -1,5 +1,6 @@
 import hashlib
 
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 
 import snapshot
@@ -19,6 +20,7 @@ def test_a_graph_and_its_copys_copy_are_alike(graph):
     assert describe(twice) == describe(once) == describe(graph)
 
 
+@pytest.mark.slow
 def test_graphs_are_alike_in_a_second_process(tmp_path):
     digests = []
 

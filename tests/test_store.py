@@ -34,14 +34,14 @@ def test_labels_order_and_what_a_snapshot_says_of_itself(tmp_path):
     assert began <= infos[0].created <= datetime.now(UTC)
     assert (store.load(), store.load(0), store.load(7), store.load(8)) == ("d", "a", "d", "c")
     assert snapshot.load(store.path) == "d"
-    with pytest.raises(FileNotFoundError, match="3"):
+    with pytest.raises(FileNotFoundError, match="No snapshot with step 3 "):
         store.load(3)
 
 
 def test_load_or_calls_the_factory_only_for_an_empty_store(tmp_path):
     store = snapshot.Store(tmp_path)
     assert store.load_or(lambda: "new") == "new"
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileNotFoundError, match="No snapshot in this store"):
         store.load()
     store.save(None)
     assert store.load_or(lambda: "new") is None

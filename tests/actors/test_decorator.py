@@ -63,7 +63,7 @@ def test_wrong_calls_fail_at_once():
         Everything.remote()
     with pytest.raises(TypeError, match="takes a class"):
         snapshot.actor(len)
-    with pytest.raises((ValueError, AssertionError), match="num_cpu"):
+    with pytest.raises(ValueError, match="Invalid option keyword num_cpu "):
         snapshot.actor(num_cpu=1)(Attributes)
 
 

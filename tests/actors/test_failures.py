@@ -185,9 +185,18 @@ def test_a_module_that_the_workers_cannot_import(on_workers, timeout, message, t
     eventually(lambda: living() <= before)
 
 
-@pytest.mark.parametrize("timeout", [0, -1, "5", True, float("nan")])
-def test_a_wrong_timeout_is_refused(timeout, path):
-    with pytest.raises((TypeError, ValueError), match="timeout"):
+@pytest.mark.parametrize(
+    ("timeout", "error", "message"),
+    [
+        (0, ValueError, "timeout must be above 0"),
+        (-1, ValueError, "timeout must be above 0"),
+        (float("nan"), ValueError, "timeout must be above 0"),
+        ("5", TypeError, "timeout must be seconds or None"),
+        (True, TypeError, "timeout must be seconds or None"),
+    ],
+)
+def test_a_wrong_timeout_is_refused(timeout, error, message, path):
+    with pytest.raises(error, match=message):
         snapshot.save(1, path, timeout=timeout)
-    with pytest.raises((TypeError, ValueError), match="timeout"):
+    with pytest.raises(error, match=message):
         snapshot.load(path, timeout=timeout)

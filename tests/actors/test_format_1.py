@@ -17,7 +17,7 @@ def test_a_released_snapshot_of_actors_opens_whole(cluster):
         assert ray.get(state["peer"].show.remote())[0] == {"number": 7}
         assert state["refs"] == [graph["table"]]
         assert ray.get(graph["table"]).tolist() == [0, 1, 2]
-        with pytest.raises(KeyError):
+        with pytest.raises(KeyError, match="it failed"):
             ray.get(graph["failed"])
         assert graph["class"] is Member
         assert graph["group"].bundle_specs == [{"CPU": 0.25}]

@@ -20,8 +20,8 @@ def test_each_end_must_know_the_secret():
         switchboard.handlers["echo"] = lambda line, word: line.send(word)
         with switchboard.address.dial("echo", "hello") as line:
             assert line.receive() == "hello"
-        for secret in ("question", "answer"):
-            with pytest.raises(ConnectionError):
+        for secret, message in ("question", "other end has gone"), ("answer", "another program"):
+            with pytest.raises(ConnectionError, match=message):
                 replace(switchboard.address, **{secret: bytes(16)}).dial("echo", "hello")
 
 

@@ -168,13 +168,15 @@ def test_a_terminal_gets_colour_and_progress(saved):
     assert b"verifying" in shown and b"\x1b[1;32mok" in shown
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
-def test_output_that_cannot_be_written(saved, redirection, unbuffered):
+@pytest.mark.parametrize(
+    ("redirection", "said"), [(">/dev/full", b"No space left"), (">&-", b"closed")]
+)
+def test_output_that_cannot_be_written(saved, redirection, said, unbuffered):
     done = subprocess.run(
         ["sh", "-c", f'"$@" {redirection}', "sh", *command("list", saved([1]), "--json")],
         stderr=subprocess.PIPE,
         env=environment(PYTHONUNBUFFERED=unbuffered),
     )
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1), done.stderr
+    assert said in done.stderr

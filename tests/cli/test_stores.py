@@ -95,7 +95,7 @@ def test_a_damaged_chunk(run, tmp_path):
         with pytest.raises(snapshot.CorruptError, match=r"\.pack .*\n.* whole snapshot is step 1 "):
             arrays["[0]"]
     for target in ("out.npz", "out.safetensors", "out.snapshot"):
-        run("export", tmp_path / "store", tmp_path / target, status=1)
+        assert ".pack " in run("export", tmp_path / "store", tmp_path / target, status=1).err
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
 
 

@@ -100,17 +100,17 @@ def test_a_renamed_class_takes_its_members_along(new):
 
 
 @pytest.mark.parametrize(
-    ("renames", "message"),
+    ("renames", "error", "message"),
     [
-        ([], "must be a dict"),
-        ({Outer: Moved}, "keys of renames"),
-        ({"Outer": Moved}, "names a module"),
-        ({f"{HERE}:Outer": "Moved"}, 'object or "module:Name"'),
-        ({f"{HERE}:Outer": f"{HERE}:Typo"}, "renamed to .*:Typo"),
+        ([], TypeError, "must be a dict"),
+        ({Outer: Moved}, TypeError, "keys of renames"),
+        ({"Outer": Moved}, ValueError, "names a module"),
+        ({f"{HERE}:Outer": "Moved"}, ValueError, 'object or "module:Name"'),
+        ({f"{HERE}:Outer": f"{HERE}:Typo"}, snapshot.RestoreError, "renamed to .*:Typo"),
     ],
 )
-def test_mistaken_renames(renames, message):
-    with pytest.raises((TypeError, ValueError, snapshot.RestoreError), match=message):
+def test_mistaken_renames(renames, error, message):
+    with pytest.raises(error, match=message):
         trip(Outer(), renames=renames)
 
 

@@ -4,6 +4,7 @@ import enum
 import functools
 import json
 import random
+import re
 import typing
 from abc import ABC, abstractmethod
 
@@ -231,7 +232,7 @@ def test_a_frozen_graph_is_private_and_takes_the_renames_of_a_load_along():
 def test_problems_of_a_frozen_graph_are_reported_under_its_path():
     inner = {"feed": (n for n in range(1))}
     assert list(problems([freeze(inner, strict=False)])) == ["[0]['feed']"]
-    with pytest.raises(snapshot.UnserializableError):
+    with pytest.raises(snapshot.UnserializableError, match=r"\['feed'\] +generator"):
         freeze(inner)
 
 
@@ -263,5 +264,5 @@ def test_paths_read_back(text):
 
 @pytest.mark.parametrize("text", [".a", "a..b", "a[", "a[b]", "a[0]b", "a[print(1)]", "a[[1]]"])
 def test_a_malformed_path_is_refused(text):
-    with pytest.raises(ValueError, match="path"):
+    with pytest.raises(ValueError, match=re.escape(f"the path {text!r}")):
         paths.parse(text)

@@ -54,7 +54,7 @@ def test_events_semaphores_and_barriers_keep_their_numbers():
     assert on.is_set() and not off.is_set()
     assert [semaphore.acquire(blocking=False) for _ in range(3)] == [True, True, False]
     assert barrier.parties == 4
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError, match="released too many times"):
         bounded.release()
 
 

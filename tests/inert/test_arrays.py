@@ -110,7 +110,7 @@ def test_what_is_listed(saved):
 
 def test_it_cannot_be_changed(saved):
     arrays = saved([np.zeros(2)])
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="does not support item assignment"):
         arrays["[0]"] = np.ones(2)
     arrays["[0]"][:] = 1
     assert not arrays["[0]"].any()

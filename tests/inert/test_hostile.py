@@ -57,15 +57,24 @@ def test_a_malformed_stream_is_named(tmp_path, stream, said):
         read_all(path)
 
 
-@pytest.mark.parametrize("place", [(2, 8, None), (2, 0, [-8]), (2, 0, ["8"]), (9, 0, None), 7])
-def test_a_place_outside_the_blob(tmp_path, place):
-    with pytest.raises(snapshot.CorruptError):
+@pytest.mark.parametrize(
+    ("place", "said"),
+    [
+        ((2, 8, None), "outside its blob"),
+        ((2, 0, [-8]), "outside its blob"),
+        ((2, 0, ["8"]), "not made of numbers"),
+        ((9, 0, None), "blob that is not there"),
+        (7, "malformed: .* int"),
+    ],
+)
+def test_a_place_outside_the_blob(tmp_path, place, said):
+    with pytest.raises(snapshot.CorruptError, match=said):
         read_all(forge(tmp_path / "file", stream_of(ARRAY), bytes(16), places=[place]))
 
 
 @pytest.mark.parametrize("table", [b"", b"\xc1", b"\x81\xa6places\xdd\xff\xff\xff\xff"])
 def test_a_malformed_table(tmp_path, table):
-    with pytest.raises(snapshot.CorruptError):
+    with pytest.raises(snapshot.CorruptError, match="stream of <root> is malformed"):
         read_all(forge(tmp_path / "file", stream_of(ARRAY), bytes(16), table=table))
 
 

@@ -1,5 +1,6 @@
 import collections
 import random
+import re
 import sys
 import types
 
@@ -200,9 +201,9 @@ def test_only_the_chunks_that_it_needs_are_read(file, rows_of):
     flip(file, matrix[6])
     np.testing.assert_array_equal(snapshot.load(file, select="['rows'][3]"), matrix[3])
     np.testing.assert_array_equal(snapshot.arrays(file)["['rows'][3]"], matrix[3])
-    with pytest.raises(snapshot.CorruptError):
+    with pytest.raises(snapshot.CorruptError, match="fails its checksum"):
         snapshot.load(file, select="['rows'][6]")
-    with pytest.raises(snapshot.CorruptError):
+    with pytest.raises(snapshot.CorruptError, match="fails its checksum"):
         snapshot.arrays(file)["['rows'][6]"]
 
 
@@ -253,9 +254,19 @@ def test_a_missing_path_says_how_far_it_got(file, path, said):
         selected(file, value, path)
 
 
-@pytest.mark.parametrize("path", ["a[", "a..b", "a[b]", "a b", "[print(1)]", ".a"])
-def test_a_malformed_path_is_refused(file, path):
-    with pytest.raises(ValueError, match="path"):
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("a[", "never closed"),
+        ("a..b", "cannot be read from '..b' on"),
+        ("a[b]", "'b' is not a number"),
+        ("a b", "cannot be read from ' b' on"),
+        ("[print(1)]", "'print(1)' is not a number"),
+        (".a", "cannot be read from '.a' on"),
+    ],
+)
+def test_a_malformed_path_is_refused(file, path, said):
+    with pytest.raises(ValueError, match=re.escape(said)):
         selected(file, Box(a=1), path)
 
 

@@ -31,7 +31,7 @@ def test_the_population_is_bounded_and_the_oldest_pair_goes_to_the_archive():
     assert [life.number for life in poet.active()] == [1, 2]
     assert [life.born for life in poet.history.lives.values()] == [0, 3, 6]
     assert np.array_equal(poet.history.lives[first].last_agent, agent)
-    with pytest.raises(ray.exceptions.RayActorError):
+    with pytest.raises(ray.exceptions.ActorDiedError, match=r"killed by `ray\.kill`"):
         ray.get(solver.state.remote(), timeout=60)
 
 
@@ -71,9 +71,13 @@ def test_a_transfer_gives_the_target_the_donors_agent_and_new_moments():
 def test_what_pickle_refuses_comes_back_with_one_policy_class(tmp_path):
     poet = run(4)
     constructor, policy_class = poet.registrar.trainer_constructor, poet.registrar.policy_class
-    for refused in constructor, policy_class, constructor(Environment(), 0):
-        with pytest.raises((AttributeError, TypeError, pickle.PicklingError)):
-            pickle.dumps(refused)
+    for local in constructor, policy_class:
+        # Which of the two depends on the version of Python.
+        with pytest.raises((AttributeError, pickle.PicklingError), match="local object"):
+            pickle.dumps(local)
+    trainer = constructor(Environment(), 0)
+    with pytest.raises(TypeError, match="cannot pickle 'generator'"):
+        pickle.dumps(trainer)
 
     before = digest(poet)
     info = snapshot.save(poet, tmp_path / "poet.snapshot")

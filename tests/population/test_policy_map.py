@@ -80,7 +80,7 @@ def test_only_the_most_recently_used_stay_built():
     assert repr(policies) == "<PolicyMap of 3 policies, 2 of 2 built>"
     del policies["b"]
     assert policies.get("b") is None
-    with pytest.raises(KeyError):
+    with pytest.raises(KeyError, match=r"^'b'$"):
         policies["b"]
     policies["d"] = None
     policies.clear()

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 import snapshot
 from registry import Registrar
@@ -19,8 +20,8 @@ GENERATORS = {
     "spawning": (lambda: np.random.default_rng(1), lambda rng: rng.spawn(1)[0].random()),
     "seeds": (lambda: np.random.SeedSequence(1), lambda seeds: seeds.spawn(1)[0].spawn_key),
     "torch": (
-        lambda: pytest.importorskip("torch").Generator().manual_seed(1),
-        lambda rng: pytest.importorskip("torch").rand(1, generator=rng).item(),
+        lambda: torch.Generator().manual_seed(1),
+        lambda rng: torch.rand(1, generator=rng).item(),
     ),
 }
 
@@ -54,6 +55,6 @@ def test_a_factory_draws_the_same_again_and_the_stream_goes_on(kind, held, tmp_p
 
 
 def test_a_factory_that_initializes_a_model_leaves_the_trained_weights(tmp_path):
-    trainer = make_trainer(pytest.importorskip("torch").nn.Linear(2, 2))
+    trainer = make_trainer(torch.nn.Linear(2, 2))
     trainer.model.weight.data += 3
     assert trip(trainer, tmp_path).model.weight.tolist() == [[3, 3], [3, 3]]

@@ -97,7 +97,7 @@ def test_pruning_keeps_the_last_whole_snapshot_and_what_an_unreadable_one_may_ne
     _, middle, last = place.names(".pack")
     place.flip(place.names(".manifest")[-1], 120)
     place.flip(middle)
-    with pytest.raises(CorruptError):
+    with pytest.raises(CorruptError, match=r"\.pack is altered"):
         store.open(1).verify()
     strict = place.store(keep_last=1)
     strict.prune()
@@ -112,7 +112,7 @@ def test_a_pack_that_has_failed_is_never_used_again(place):
     (pack,) = place.names(".pack")
     whole = place.read(pack)
     place.flip(pack)
-    with pytest.raises(CorruptError):
+    with pytest.raises(CorruptError, match=r"\.pack is altered"):
         load(first)
     place.write(pack, whole)  # a fault that comes and goes
     assert save(store, data).written_bytes > len(data)
@@ -142,7 +142,7 @@ def test_a_save_starts_over_if_what_it_reuses_fails_meanwhile(place):
     with store.begin() as draft:
         parts = draft.ticket.write([[noise(MIB)]])
         place.flip(place.names(".pack")[0])
-        with pytest.raises(CorruptError):
+        with pytest.raises(CorruptError, match=r"\.pack is altered"):
             first.verify()
         with pytest.raises(Stale, match="damaged"):
             draft.commit(parts, {})

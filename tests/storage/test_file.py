@@ -76,7 +76,7 @@ def test_dropped_parts_leave_no_trace_and_stragglers_are_shut_out(path):
         draft.ticket.write([[noise(MIB, 1)]])
         parts = draft.ticket.write([[noise(KIB), b"x"]])
         draft.commit(parts, {"a": 1}, metadata={"b": 2})
-    with pytest.raises(Stale):
+    with pytest.raises(Stale, match="has ended"):
         draft.ticket.write([[b"late"]])
     stored = open_snapshot(path)
     assert (load(stored), stored.contents, stored.metadata) == (
@@ -96,7 +96,7 @@ def test_a_writer_that_is_under_way_at_the_commit_cannot_touch_the_file(path):
                 yield from super().pieces()
 
         parts = draft.ticket.write([[b"in time"]])
-        with pytest.raises(Stale):
+        with pytest.raises(Stale, match="has ended"):
             draft.ticket.write([[Late(noise(MIB))]])
     assert load(open_snapshot(path)) == [b"in time"]
 
@@ -122,18 +122,18 @@ def abort():
 
 
 @pytest.mark.parametrize(
-    ("blob", "progress", "error"),
+    ("blob", "progress", "error", "message"),
     [
-        (b"new", abort, Abort),
-        (Stream(b"abc", nbytes=4), None, ValueError),
-        (Stream(b"abc", nbytes=2), None, ValueError),
-        (Stream(b"abc", nbytes=0), None, ValueError),
-        ("text", None, TypeError),
+        (b"new", abort, Abort, None),
+        (Stream(b"abc", nbytes=4), None, ValueError, "promised 4 bytes and gave 3"),
+        (Stream(b"abc", nbytes=2), None, ValueError, "promised 2 bytes and gave more"),
+        (Stream(b"abc", nbytes=0), None, ValueError, "promised 0 bytes and gave more"),
+        ("text", None, TypeError, "bytes-like object is required"),
     ],
 )
-def test_a_failed_write_leaves_the_earlier_file(path, blob, progress, error):
+def test_a_failed_write_leaves_the_earlier_file(path, blob, progress, error, message):
     commit(begin_file(path), [[b"old"]])
-    with pytest.raises(error), begin_file(path) as draft:
+    with pytest.raises(error, match=message), begin_file(path) as draft:
         draft.ticket.write([[blob]], progress)
     assert load(open_snapshot(path)) == [b"old"] and os.listdir(path.parent) == [path.name]
 

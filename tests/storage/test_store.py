@@ -67,7 +67,7 @@ def test_finding_a_step_agrees_with_a_scan(local, seed):
         if step in latest:
             assert store.open(step).id == latest[step]
         else:
-            with pytest.raises(FileNotFoundError):
+            with pytest.raises(FileNotFoundError, match=f"No snapshot with step {step} "):
                 store.open(step)
 
 
@@ -173,17 +173,17 @@ def test_a_snapshot_exports_to_a_file_that_stands_alone(place, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "error"),
+    ("path", "error", "message"),
     [
-        ("gs://bucket/x", ValueError),
-        ("s3://", ValueError),
-        ("s3://b/../c", ValueError),
-        ("", ValueError),
-        (3, TypeError),
+        ("gs://bucket/x", ValueError, "only local paths and s3://"),
+        ("s3://", ValueError, "not of the form"),
+        ("s3://b/../c", ValueError, "not of the form"),
+        ("", ValueError, "the path is empty"),
+        (3, TypeError, "expected a path"),
     ],
 )
-def test_a_path_that_cannot_be_a_store_is_refused(path, error):
-    with pytest.raises(error):
+def test_a_path_that_cannot_be_a_store_is_refused(path, error, message):
+    with pytest.raises(error, match=message):
         StoreFolder(path)
 
 

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from registry.declarations import declaration_of, is_declared
-from registry.streams import is_generator, move_to, position_of
+from registry.rng import is_rng, move_to, position_of
 
 Rewind = tuple[Any, Any]
 """An object, and its contents at the call."""
@@ -58,7 +58,7 @@ class Call:
                 if _is_record(obj):
                     members[len(contents)] = {k: id(v) for k, v in _attributes(obj).items()}
                 contents.append((obj, then))
-                if not (_is_array(obj) or is_generator(obj)):
+                if not (_is_array(obj) or is_rng(obj)):
                     pending.extend(then.values() if isinstance(then, dict) else then)
         return cls(args, kwargs, tuple(contents), members)
 
@@ -98,7 +98,7 @@ def rewound(rewinds: Sequence[Rewind], arguments: Sequence[Any]) -> Iterator[Non
                 if obj.flags.writeable and obj.shape == then.shape:
                     undo.append((obj, obj.copy()))
                     _overwrite(obj, then)
-            elif type(obj) in _MAPPINGS or type(obj) in _COLLECTIONS or is_generator(obj):
+            elif type(obj) in _MAPPINGS or type(obj) in _COLLECTIONS or is_rng(obj):
                 undo.append((obj, _contents(obj)))
                 _overwrite(obj, then)
             else:
@@ -144,7 +144,7 @@ def _contents(obj: Any) -> Any:
         return list(obj)
     if _is_array(obj):
         return _array_copy(obj) if obj.flags.writeable else None
-    if is_generator(obj):
+    if is_rng(obj):
         return position_of(obj)
     if _is_record(obj):
         transient = declaration_of(type(obj)).transient
@@ -160,7 +160,7 @@ def _equal(array: Any, other: Any) -> bool:
 def _overwrite(obj: Any, contents: Any) -> None:
     if _is_array(obj):
         obj[...] = contents
-    elif is_generator(obj):
+    elif is_rng(obj):
         move_to(obj, contents)
     elif type(obj) in _MAPPINGS or type(obj) in _COLLECTIONS:
         obj.clear()
@@ -214,7 +214,7 @@ def _is_setting(value: Any) -> bool:
     for obj in pending:
         if isinstance(obj, _ATOMS) or (numpy and isinstance(obj, numpy.generic)):
             continue
-        if is_generator(obj):
+        if is_rng(obj):
             continue
         if _is_array(obj):
             if obj.nbytes > _SETTING_BYTES:

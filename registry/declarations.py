@@ -48,3 +48,13 @@ def declaration_of(cls: type) -> Declaration:
 def _mangled(cls: type, name: str) -> str:
     private = name.startswith("__") and not name.endswith("__")
     return f"_{cls.__name__.lstrip('_')}{name}" if private else name
+
+
+def version_mismatch(cls: type, version: int) -> str | None:
+    """Why a state of that version cannot be loaded into `cls`, if it cannot."""
+    today = declaration_of(cls).version
+    if version > today:
+        return f"saved at version {version}, but this code has the older version {today}"
+    if version < today and not hasattr(cls, "migrate_state"):
+        return f"saved at version {version}, now {today}: add migrate_state(state, version)"
+    return None

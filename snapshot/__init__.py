@@ -21,36 +21,36 @@ if TYPE_CHECKING:
     from snapshot._native import __version__ as __version__
     from snapshot.actors import actor as actor
     from snapshot.actors import safepoint as safepoint
-    from snapshot.array_map import arrays as arrays
+    from snapshot.api.arrays import arrays as arrays
+    from snapshot.api.clone import clone as clone
+    from snapshot.api.copy_state import copy_state as copy_state
+    from snapshot.api.load import load as load
+    from snapshot.api.save import check as check
+    from snapshot.api.save import save as save
     from snapshot.codec.serializable import serializable as serializable
-    from snapshot.copying import clone as clone
-    from snapshot.copying import copy_state as copy_state
-    from snapshot.info import ActorInfo as ActorInfo
-    from snapshot.info import SnapshotInfo as SnapshotInfo
-    from snapshot.loading import load as load
+    from snapshot.pipeline.info import ActorInfo as ActorInfo
+    from snapshot.pipeline.info import SnapshotInfo as SnapshotInfo
     from snapshot.population.policies import PolicyMap as PolicyMap
     from snapshot.population.replay import SharedReplayBuffer as SharedReplayBuffer
     from snapshot.population.sampler import SamplerPool as SamplerPool
-    from snapshot.saving import check as check
-    from snapshot.saving import save as save
     from snapshot.store import Store as Store
 
 _MODULES = {
-    "ActorInfo": "snapshot.info",
+    "ActorInfo": "snapshot.pipeline.info",
     "PolicyMap": "snapshot.population.policies",
     "SamplerPool": "snapshot.population.sampler",
     "SharedReplayBuffer": "snapshot.population.replay",
-    "SnapshotInfo": "snapshot.info",
+    "SnapshotInfo": "snapshot.pipeline.info",
     "Store": "snapshot.store",
     "__version__": "snapshot._native",
     "actor": "snapshot.actors",
-    "arrays": "snapshot.array_map",
-    "check": "snapshot.saving",
-    "clone": "snapshot.copying",
-    "copy_state": "snapshot.copying",
-    "load": "snapshot.loading",
+    "arrays": "snapshot.api.arrays",
+    "check": "snapshot.api.save",
+    "clone": "snapshot.api.clone",
+    "copy_state": "snapshot.api.copy_state",
+    "load": "snapshot.api.load",
     "safepoint": "snapshot.actors",
-    "save": "snapshot.saving",
+    "save": "snapshot.api.save",
     "serializable": "snapshot.codec.serializable",
 }
 

@@ -135,6 +135,10 @@ class Terms:
     def operands(self, term: Term) -> list[Any]: ...
     def changes(self, term: Term) -> list[Term]:
         """In order, the opcodes and the `fill_` calls that change `term` once it is made."""
+    def memoized(self, index: int) -> int | None:
+        """The id of the term that has this number in the pickler's memo."""
+    def holders(self, targets: list[int]) -> list[int]:
+        """The ids of the `targets`, and of every term that leads to one of them."""
     def byte_array(self, term: Term) -> bytes: ...
     def calls(
         self,

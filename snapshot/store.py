@@ -10,15 +10,15 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
-from snapshot.background import BackgroundSave
-from snapshot.deadline import DEFAULT_TIMEOUT
+from snapshot.api.load import load_source, load_stored
+from snapshot.api.save import Request
+from snapshot.api.save_async import BackgroundSave
+from snapshot.api.steps import run_steps
+from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import SnapshotError
-from snapshot.info import SnapshotInfo
-from snapshot.loading import load_source, load_stored
-from snapshot.saving import Request
-from snapshot.source import LoadOptions, Source, absolute
-from snapshot.steps import run_steps
-from snapshot.storage import Retention, Stored, StoreFolder
+from snapshot.pipeline.info import SnapshotInfo
+from snapshot.pipeline.source import LoadOptions, Source, absolute
+from snapshot.storage import Repository, Retention, StoredSnapshot
 
 T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
@@ -54,7 +54,7 @@ class Store:
         self.path = absolute(path)
         self._retention = Retention(keep_last, keep_every, keep_best, max_bytes)
         self._compress = compress
-        self._folder = StoreFolder(self.path, self._retention, compress=self._compress)
+        self._repository = Repository(self.path, self._retention, compress=self._compress)
         self._turn = threading.RLock()
         self._background: BackgroundSave | None = None
         self._position: int | None = None
@@ -74,7 +74,7 @@ class Store:
         request = Request.of(self.path, step, metadata, timeout)
         with self._turn, self._at_work():
             self._finish_background()
-            return request.save(obj, self._folder.begin)
+            return request.save(obj, self._repository.begin)
 
     def save_async(
         self,
@@ -93,7 +93,7 @@ class Store:
         request = Request.of(self.path, step, metadata, timeout)
         with self._turn, self._at_work():
             self._finish_background()
-            self._background = BackgroundSave(request, obj, self._folder.begin)
+            self._background = BackgroundSave(request, obj, self._repository.begin)
             return self._background
 
     def _finish_background(self) -> None:
@@ -101,11 +101,11 @@ class Store:
             self._background.raise_if_unseen()
             self._background = None
 
-    def _settled(self) -> StoreFolder:
+    def _settled(self) -> Repository:
         """The folder, once it holds every save that this object has begun."""
         if background := self._background:
             background.wait()
-        return self._folder
+        return self._repository
 
     def load(self, step: int | None = None, **options: Any) -> Any:
         """Load the newest snapshot, or the newest labelled `step`. See `snapshot.load`."""
@@ -123,13 +123,13 @@ class Store:
             self._position = 0
             return value
 
-        def resume(stored: Stored) -> T:
+        def resume(stored: StoredSnapshot) -> T:
             value = load_source(Source.of(self.path, stored), checked)
             self._position = stored.step
             return value
 
         with self._at_work():
-            return self._folder.load_newest_whole(resume)
+            return self._repository.load_newest_whole(resume)
 
     def steps(
         self,

@@ -8,8 +8,12 @@ import ray
 from ray.actor import ActorClass
 
 from snapshot import codec
-from snapshot.actors import birth, classes, control, internals, tracking
-from snapshot.catalog import Node
+from snapshot.actors import class_registry, constructor
+from snapshot.actors.runtime import control, method_wrappers
+from snapshot.core.catalog import Node
+from snapshot.ray_compat import (
+    actor_creation,
+)
 
 _plain: dict[int, tuple[Any, ActorClass]] = {}
 """By the id of a plain class, which is kept with it, its restorable twin."""
@@ -41,19 +45,19 @@ def actor(
     def decorate(cls: Any) -> ActorClass:
         options = {"max_restarts": -1} if recover else {}
         if isinstance(cls, ActorClass):
-            options |= internals.default_options(cls)
+            options |= actor_creation.default_options(cls)
         elif not inspect.isclass(cls):
             raise TypeError(f"snapshot.actor takes a class, not {cls!r}")
-        subclass = birth.subclass_of(cls)
+        subclass = constructor.subclass_of(cls)
         codec.declare(subclass, names, version)
-        plain = tracking.track_methods(subclass)
-        setattr(subclass, control.METHOD, control.control_method(internals.is_async(subclass)))
-        subclass.__snapshot_actor__ = classes.Traits(names, version, bool(recover))
+        plain = method_wrappers.track_methods(subclass)
+        setattr(subclass, control.METHOD, control.control_method(actor_creation.is_async(subclass)))
+        subclass.__snapshot_actor__ = class_registry.ActorDeclaration(names, version, bool(recover))
         if recover:
-            setattr(subclass, classes.RECOVERY_MARK, lambda self: True)
-        actor_class = birth.remote_class(subclass, options | ray_options)
-        tracking.untrack_own_calls(subclass, plain)
-        classes.register(actor_class, made_from=cls)
+            setattr(subclass, class_registry.RECOVERY_MARK, lambda self: True)
+        actor_class = constructor.remote_class(subclass, options | ray_options)
+        method_wrappers.untrack_own_calls(subclass, plain)
+        class_registry.register(actor_class, made_from=cls)
         return actor_class
 
     return decorate if cls is None else decorate(cls)
@@ -70,8 +74,8 @@ def restorable(found: Any, node: Node) -> ActorClass:
     # A plain actor stays plain: tracking its calls would make a save wait for those that block.
     if id(found) not in _plain:
         if isinstance(found, ActorClass):
-            options = internals.default_options(found)
-        _plain[id(found)] = found, birth.remote_class(birth.subclass_of(found), options)
+            options = actor_creation.default_options(found)
+        _plain[id(found)] = found, constructor.remote_class(constructor.subclass_of(found), options)
     return _plain[id(found)][1]
 
 

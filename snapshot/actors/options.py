@@ -9,7 +9,11 @@ from typing import Any
 import ray
 from ray.util import scheduling_strategies as strategies
 
-from snapshot.actors import internals, ledger
+from snapshot.actors.runtime import incoming
+from snapshot.ray_compat import (
+    gcs,
+    this_worker,
+)
 
 _NOT_RECORDED = frozenset(
     {
@@ -96,12 +100,12 @@ def from_plain(options: Mapping[str, Any], groups: Callable[[int], Any]) -> dict
 def own_options() -> dict[str, Any]:
     """The options of this process's actor, with what it inherited from the one that made it."""
     context = ray.get_runtime_context()
-    options = _read_back() if ledger.options is None else dict(ledger.options)
+    options = _read_back() if incoming.options is None else dict(incoming.options)
     options.pop("runtime_env", None)
-    if runtime_env := _without(dict(context.runtime_env), internals.job_runtime_env()):
+    if runtime_env := _without(dict(context.runtime_env), this_worker.job_runtime_env()):
         options["runtime_env"] = runtime_env
     if (group := context.get_placement_group_id()) and group_of(options) is None:
-        held = internals.own_record().required_resources
+        held = gcs.own_record().required_resources
         bundles = [match["bundle"] for name in held if (match := _IN_GROUP.fullmatch(name))]
         options["scheduling_strategy"] = {
             "placement_group": group,
@@ -123,7 +127,7 @@ def _without(runtime_env: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]
 
 def _read_back() -> dict[str, Any]:
     """What the cluster remembers of the options of an actor that recorded none."""
-    record = internals.own_record()
+    record = gcs.own_record()
     resources = {
         match["name"] if (match := _IN_GROUP.fullmatch(name)) else name: amount
         for name, amount in record.required_resources.items()
@@ -135,11 +139,11 @@ def _read_back() -> dict[str, Any]:
         "memory": resources.pop("memory", None),
         "resources": resources,
         "name": record.name,
-        "namespace": record.ray_namespace != internals.job_namespace() and record.ray_namespace,
+        "namespace": record.ray_namespace != this_worker.job_namespace() and record.ray_namespace,
         "lifetime": record.is_detached and "detached",
         "label_selector": dict(record.label_selector),
         "max_restarts": record.max_restarts,
-        "max_task_retries": internals.own_max_task_retries(),
-        "max_concurrency": internals.own_max_concurrency(),
+        "max_task_retries": this_worker.own_max_task_retries(),
+        "max_concurrency": this_worker.own_max_concurrency(),
     }
     return {"num_cpus": cpus} | {name: value for name, value in options.items() if value}

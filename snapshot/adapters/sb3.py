@@ -9,12 +9,21 @@ from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, subproc_vec_env
 
 import registry
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, moved, replace, require
-from snapshot.adapters.env_workers import Loop, StandIn, kill
+from snapshot.adapters.support.attributes import (
+    Attributes,
+    adapt,
+    attributes_of,
+    moved,
+    replace,
+    require,
+)
+from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, WorkerLoop, kill
 
 registrar = registry.Registrar("snapshot.stable_baselines3")
 
-_LOOP = Loop(pipe="remote", variables=("env", "reset_info"), idle_command=("has_attr", "step"))
+_LOOP = WorkerLoop(
+    pipe="remote", variables=("env", "reset_info"), idle_command=("has_attr", "step")
+)
 _PROCESS_BOUND = ("remotes", "work_remotes", "processes")
 
 
@@ -65,8 +74,8 @@ def _set_subprocess_state(envs: Any, state: Attributes) -> None:
         replace(envs, {**state, **dict.fromkeys(_PROCESS_BOUND, ())})
         return
     _check_worker()
-    stand_in = partial(StandIn, state["observation_space"], state["action_space"])
-    SubprocVecEnv.__init__(envs, [stand_in] * state["num_envs"], state["__start_method__"])
+    placeholder = partial(PlaceholderEnv, state["observation_space"], state["action_space"])
+    SubprocVecEnv.__init__(envs, [placeholder] * state["num_envs"], state["__start_method__"])
     registry.on_failure(partial(kill, envs.processes))
     _LOOP.fill(envs.remotes, state["processes"])
     replace(envs, {**state, **{name: vars(envs)[name] for name in _PROCESS_BOUND}})

@@ -7,10 +7,10 @@ from typing import IO
 
 import numpy as np
 
-from snapshot.codec import inert
-from snapshot.codec.inert import reading
+from snapshot import inspection
+from snapshot.inspection import arrays as stored_arrays
 
-Arrays = Mapping[str, inert.Layout]
+Arrays = Mapping[str, inspection.Layout]
 
 _ZIP_NAME_BYTES = 65_000
 _SAFETENSORS_DTYPES = {
@@ -26,26 +26,26 @@ _SAFETENSORS_DTYPES = {
 
 
 class Npz:
-    def can_hold(self, name: str, layout: inert.Layout) -> bool:
-        return reading.is_readable(layout) and len(name.encode()) < _ZIP_NAME_BYTES
+    def can_hold(self, name: str, layout: inspection.Layout) -> bool:
+        return stored_arrays.is_readable(layout) and len(name.encode()) < _ZIP_NAME_BYTES
 
     def write(self, file: IO[bytes], arrays: Arrays, advance: Callable[[int], None]) -> None:
         with zipfile.ZipFile(file, "w") as archive:
             for name, layout in arrays.items():
-                dtype = reading.native_dtype(layout)
+                dtype = stored_arrays.native_dtype(layout)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     descr = np.lib.format.dtype_to_descr(dtype)
                     header = {"descr": descr, "fortran_order": False, "shape": layout.shape}
                     np.lib.format.write_array_header_2_0(member, header)
-                    for piece in reading.pieces(layout):
+                    for piece in stored_arrays.pieces(layout):
                         member.write(piece.astype(dtype, copy=False).view(np.uint8).data)
                         advance(piece.nbytes)
 
 
 class Safetensors:
-    def can_hold(self, name: str, layout: inert.Layout) -> bool:
+    def can_hold(self, name: str, layout: inspection.Layout) -> bool:
         known = layout.dtype.name.removeprefix(">") in _SAFETENSORS_DTYPES
-        return known and name != "__metadata__" and reading.is_readable(layout)
+        return known and name != "__metadata__" and stored_arrays.is_readable(layout)
 
     def write(self, file: IO[bytes], arrays: Arrays, advance: Callable[[int], None]) -> None:
         # The format allows no gaps, so the widest come first and each array is aligned.
@@ -59,7 +59,7 @@ class Safetensors:
         text += b" " * (-len(text) % 8)
         file.write(len(text).to_bytes(8, "little") + text)
         for _, layout in ordered:
-            for piece in reading.pieces(layout):
+            for piece in stored_arrays.pieces(layout):
                 little = piece.byteswap() if piece.dtype.byteorder == ">" else piece
                 file.write(little.view(np.uint8).data)
                 advance(piece.nbytes)

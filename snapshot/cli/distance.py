@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from snapshot.codec import inert
-from snapshot.codec.inert import reading
+from snapshot import inspection
+from snapshot.inspection import arrays
 
 
 @dataclass(frozen=True)
@@ -19,19 +19,19 @@ class Distance:
     """The norm of the difference over the norm of the old array, unless that is 0."""
 
 
-def measure(old: inert.Layout, new: inert.Layout) -> Distance | None:
+def measure(old: inspection.Layout, new: inspection.Layout) -> Distance | None:
     """`None` if they are equal, or have no elements of their own."""
     if not (old.has_elements and new.has_elements):
         return None
-    if not reading.is_readable(old):
+    if not arrays.is_readable(old):
         if old.view is None or new.view is None:
             return None
         opaque = replace(old.dtype, description=f"|V{old.dtype.itemsize}")
         old, new = (replace(each, dtype=opaque, flags="") for each in (old, new))
-    kind = reading.native_dtype(old).kind
+    kind = arrays.native_dtype(old).kind
     differing, largest, moved, norm = 0, 0.0, 0.0, 0.0
     with np.errstate(all="ignore"):
-        for before, after in zip(reading.pieces(old), reading.pieces(new), strict=True):
+        for before, after in zip(arrays.pieces(old), arrays.pieces(new), strict=True):
             changed = _changed(before, after)
             differing += int(np.count_nonzero(changed))
             if kind in "biufc":

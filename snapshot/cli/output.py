@@ -58,7 +58,7 @@ def print_line(text: str = "", style: str = "") -> None:
 def print_rows(rows: Iterable[Sequence[Cell]], right: Container[int] = ()) -> None:
     """Aligned columns, one line a row. Those in `right` are set to the right.
 
-    Not through rich's `Table` and `Console`, which are slow to import and to lay out.
+    Not through rich's `LazyTable` and `Console`, which are slow to import and to lay out.
     """
     paint = _painter()
     table = [[[(_printable(t), s) for t, s in each] for each in row] for row in rows]

@@ -11,18 +11,11 @@ from typing import NoReturn
 import click
 
 from snapshot import __version__
-from snapshot.cli import output, wording
-from snapshot.cli.calls import DAMAGED, MISTAKE
+from snapshot.cli import formatting, output
+from snapshot.cli.arguments import DAMAGED, MISTAKE
 from snapshot.errors import CorruptError, SnapshotError, SnapshotWarning
 
-_COMMANDS = {
-    "inspect": "inspection",
-    "list": "listing",
-    "verify": "verify",
-    "diff": "diff",
-    "export": "export",
-    "prune": "prune",
-}
+_COMMANDS = ("inspect", "list", "verify", "diff", "export", "prune")
 
 
 class _Commands(click.Group):
@@ -34,7 +27,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        return importlib.import_module(f"snapshot.cli.{_COMMANDS[cmd_name]}").command
+        return importlib.import_module(f"snapshot.cli.commands.{cmd_name}").command
 
 
 @click.group(
@@ -104,4 +97,4 @@ def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     expected = isinstance(error, SnapshotError | OSError | ValueError | ImportError)
-    return wording.one_line(error) if expected else f"{type(error).__name__}: {error}"
+    return formatting.one_line(error) if expected else f"{type(error).__name__}: {error}"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from registry.declarations import declare
-    from snapshot.codec.binding import Bindings, bind, check_header
-    from snapshot.codec.claims import NameClaim, refuted
+    from snapshot.codec.code.name_check import NameClaim, refuted
+    from snapshot.codec.code.resolve import Bindings, bind, check_header
     from snapshot.codec.decoding import Decoded, decode
     from snapshot.codec.encoding import Encoded, Shared, encode
     from snapshot.codec.freezing import Frozen, freeze
@@ -34,8 +34,8 @@ __all__ = [
 
 _MODULES = {
     "registry.declarations": ("declare",),
-    "snapshot.codec.binding": ("Bindings", "bind", "check_header"),
-    "snapshot.codec.claims": ("NameClaim", "refuted"),
+    "snapshot.codec.code.resolve": ("Bindings", "bind", "check_header"),
+    "snapshot.codec.code.name_check": ("NameClaim", "refuted"),
     "snapshot.codec.decoding": ("Decoded", "decode"),
     "snapshot.codec.encoding": ("Encoded", "Shared", "encode"),
     "snapshot.codec.freezing": ("Frozen", "freeze"),

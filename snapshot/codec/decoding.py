@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from registry import failures
-from snapshot.codec import stream
-from snapshot.codec.binding import Bindings
-from snapshot.codec.building import Builder, Unpickler
-from snapshot.codec.collector import collector_paused
-from snapshot.codec.frozen import Reuse
-from snapshot.codec.generators import reserve_hook_ids, restore_globals
-from snapshot.codec.header import Header
-from snapshot.codec.hooks import Hooks, postponed
+from snapshot.codec.after_restore import Hooks, postponed
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.interpreter import collector_paused
 from snapshot.codec.readers import Blobs, Reader
+from snapshot.codec.types.frozen import Reuse
+from snapshot.codec.types.rng import reserve_hook_ids, restore_globals
+from snapshot.codec.unpickler import Builder, Unpickler
 from snapshot.errors import RestoreError, SnapshotError, SnapshotWarning
 from snapshot.storage import Progress
+from snapshot.stream_format import stream
+from snapshot.stream_format.header import Header
 
 
 @dataclass(frozen=True)

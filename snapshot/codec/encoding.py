@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from registry import index, losses, products
-from snapshot.codec import paths, stream
-from snapshot.codec.binding import Bindings
-from snapshot.codec.claims import NameClaim
-from snapshot.codec.collector import collector_paused
-from snapshot.codec.depth import bounded_recursion
-from snapshot.codec.flattening import FlatPickler
-from snapshot.codec.generators import capture_globals, next_hook_id
-from snapshot.codec.header import library_versions
-from snapshot.codec.names import type_name
+from snapshot.codec.code.name_check import NameClaim
+from snapshot.codec.code.names import type_name
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.deep_pickler import DeepPickler
+from snapshot.codec.interpreter import bounded_recursion, collector_paused
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
+from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.codec.walking import Graph
+from snapshot.core import paths
 from snapshot.errors import Problem
 from snapshot.storage import Blob
+from snapshot.stream_format import stream
+from snapshot.stream_format.header import library_versions
 
 __all__ = ["Encoded", "Shared", "encode"]
 
@@ -73,7 +73,7 @@ def encode(
     }
     pickler = Pickler(obj, options)
     if not _dump(pickler, top):
-        pickler = FlatPickler(obj, options)
+        pickler = DeepPickler(obj, options)
         if not _dump(pickler, top):
             pickler.problems.append(Report(obj, _TOO_DEEP))
     return _encoded(obj, pickler)

@@ -16,32 +16,24 @@ import numpy as np
 from registry import Registrar, index, products
 from registry.declarations import declaration_of, is_declared
 from registry.rules import Adapter, Rule
-from snapshot.codec import (
-    arrays,
-    bytecode,
-    dtypes,
-    generators,
-    instances,
-    names,
-    ray_classes,
-    remedies,
-    sentinels,
-    state,
-    stream,
-)
-from snapshot.codec.binding import Bindings
-from snapshot.codec.claims import NameClaim
-from snapshot.codec.frozen import Frozen
-from snapshot.codec.header import Header
-from snapshot.codec.memory import Memory
-from snapshot.codec.naming import CONSTANTS, NameReducer
-from snapshot.codec.ruling import RuleReducer
-from snapshot.codec.segments import Segments
-from snapshot.codec.sink import Sink
-from snapshot.codec.standins import StandIn
-from snapshot.codec.stream import Reduction
+from snapshot.codec import remedies
+from snapshot.codec.code import by_value, names, sentinels
+from snapshot.codec.code.by_name import CONSTANTS, NameReducer
+from snapshot.codec.code.name_check import NameClaim
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.large_values import LargeValueFile
+from snapshot.codec.memory.layout import MemoryLayout
+from snapshot.codec.memory.shared_segments import Segments
+from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
+from snapshot.codec.types.frozen import Frozen
+from snapshot.codec.types.pickle_proxy import PickleProxy
+from snapshot.codec.types.rules import RuleReducer
 from snapshot.errors import Problem
+from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
+from snapshot.stream_format import stream
+from snapshot.stream_format.header import Header
+from snapshot.stream_format.stream import Reduction
 
 Reducer = Callable[[Any], Reduction]
 
@@ -79,8 +71,8 @@ class Pickler(pickle.Pickler):
     """Writes one stream. A value that cannot be saved is reported, and the pickler goes on."""
 
     def __init__(self, root: object, options: Options) -> None:
-        self.memory = Memory()
-        self.sink = Sink(self.memory.blobs)
+        self.memory = MemoryLayout()
+        self.sink = LargeValueFile(self.memory.blobs)
         super().__init__(self.sink, stream.PROTOCOL)
         self.header = Header()
         self.bindings = Bindings()
@@ -98,7 +90,7 @@ class Pickler(pickle.Pickler):
         self._names = NameReducer(self.header, self.bindings, options.by_value)
         self.claims = self._names.claims
         self._rules = RuleReducer(self.header, self.bindings)
-        self._code = bytecode.CodeReducer(self.header)
+        self._code = by_value.CodeReducer(self.header)
         self._segments = Segments()
         self._arrays = arrays.ArrayReducer(self.memory, self._segments)
         self._held: list[object] = []
@@ -159,11 +151,11 @@ class Pickler(pickle.Pickler):
             FunctionType: self._function,
             MethodType: self._names.method,
             CodeType: self._code.code,
-            CellType: bytecode.reduce_cell,
+            CellType: by_value.reduce_cell,
             np.ndarray: self._arrays.array,
             array.array: lambda data: (array.array, (data.typecode, pickle.PickleBuffer(data))),
             Tracked: lambda blob: (stream.buffer, (self.memory.add_blob(blob),)),
-            StandIn: lambda standin: (stream.same, (standin.original,)),
+            PickleProxy: lambda standin: (stream.same, (standin.original,)),
             Frozen: self._frozen,
         }
         kinds: dict[type, Reducer] = {
@@ -182,8 +174,8 @@ class Pickler(pickle.Pickler):
             return self._arrays.subclass
         if issubclass(cls, np.generic) and cls.__module__ == "numpy":
             return dtypes.reduce_scalar
-        if cls.__module__.startswith("numpy.random") and cls in generators.numpy_types():
-            return generators.reduce_numpy
+        if cls.__module__.startswith("numpy.random") and cls in rng.numpy_types():
+            return rng.reduce_numpy
         return self._torch_reducer(cls)
 
     def _torch_reducer(self, cls: type) -> Reducer | None:
@@ -192,7 +184,7 @@ class Pickler(pickle.Pickler):
         torch = sys.modules.get("torch")
         if torch is None:
             return None
-        from snapshot.codec import tensors
+        from snapshot.codec.types import tensors
 
         self.header.libraries["torch"] = ""
         if issubclass(cls, torch.Tensor):
@@ -221,10 +213,10 @@ class Pickler(pickle.Pickler):
             return self._names.named(name, cls)
         if self._options.keep_classes:
             return self._external(cls)
-        if (base := ray_classes.base_of(cls)) is not None:
+        if (base := actor_classes.base_of(cls)) is not None:
             return stream.ray_subclass, (base,)
         return (
-            self._rules.product(origin, cls) if origin else bytecode.reduce_class(cls, self.header)
+            self._rules.product(origin, cls) if origin else by_value.reduce_class(cls, self.header)
         )
 
     def _function(self, function: FunctionType) -> Reduction:
@@ -234,7 +226,7 @@ class Pickler(pickle.Pickler):
             return stream.factory, (self._rules.use(recipe),)
         if name := self._names.name_of(function):
             return self._names.named(name, function)
-        if (subclass := ray_classes.subclass_holding(function)) is not None:
+        if (subclass := actor_classes.subclass_holding(function)) is not None:
             return getattr, (subclass, function.__name__)
         return self._code.function(function)
 
@@ -251,7 +243,7 @@ class Pickler(pickle.Pickler):
         rule = products.state_rule(obj)
         if rule is not None and (packed := self._rules.state_by(rule, obj)) is not None:
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
-        declaration, attributes = declaration_of(type(obj)), state.capture(obj)
+        declaration, attributes = declaration_of(type(obj)), instance_state.capture(obj)
         self.header.in_place = declaration.version
         saved: tuple[Any, ...] = (declaration.version, attributes)
         if instances.container_base(obj) is not None:

@@ -5,11 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from snapshot.codec import stream
-from snapshot.codec.arrays import private_bytes
-from snapshot.codec.memory import Table
-from snapshot.codec.views import address_of
+from snapshot.codec.memory.layout import Table
+from snapshot.codec.memory.views import address_of, private_bytes
 from snapshot.storage import ALIGNMENT, Blob, Buffer, Progress, blob_pieces, blob_size
+from snapshot.stream_format import stream
 
 _SMALL_BYTES = 1 << 16
 

@@ -5,7 +5,8 @@ from types import MethodType
 from typing import Any, TypeVar, overload
 
 from registry.declarations import declaration_of, declare
-from snapshot.codec import hooks, standins, state
+from snapshot.codec import after_restore
+from snapshot.codec.types import instance_state, pickle_proxy
 
 Class = TypeVar("Class", bound=type)
 
@@ -54,7 +55,7 @@ def is_plain(cls: Any) -> bool:
     names = ("__reduce__", "__reduce_ex__", _GetState.name, _SetState.name)
     own = (own_method(base, name) for base in cls.__mro__[:-1] for name in names)
     return cls.__new__ is object.__new__ and all(
-        method is None or state.is_dataclass_default(method) for method in own
+        method is None or instance_state.is_dataclass_default(method) for method in own
     )
 
 
@@ -87,7 +88,7 @@ class _Method:
             at = next(i for i, base in enumerate(mro) if vars(base).get(self.name) is self)
             later = (vars(base).get(self.name) for base in mro[at + 1 :])
             method = next(filter(None, later), None)
-        if method is None or state.is_dataclass_default(method):
+        if method is None or instance_state.is_dataclass_default(method):
             return None
         return method.__get__(obj, type(obj))
 
@@ -97,16 +98,16 @@ class _GetState(_Method):
 
     def __call__(self, obj: object) -> Any:
         declaration = declaration_of(type(obj))
-        outermost = id(obj) not in state.busy.ids
-        with state.working_on(obj):
+        outermost = id(obj) not in instance_state.busy.ids
+        with instance_state.working_on(obj):
             method = self.underlying(obj)
             saved = object.__getstate__(obj) if method is None else method()
-        saved = state.stripped(saved, declaration.transient)
+        saved = instance_state.stripped(saved, declaration.transient)
         if not outermost:
             return saved
         if saved is None or type(saved) is dict:
-            return {**standins.replace(saved or {}, obj), _VERSION: declaration.version}
-        return {**standins.replace({_WHOLE: saved}, obj), _VERSION: declaration.version}
+            return {**pickle_proxy.replace(saved or {}, obj), _VERSION: declaration.version}
+        return {**pickle_proxy.replace({_WHOLE: saved}, obj), _VERSION: declaration.version}
 
 
 class _SetState(_Method):
@@ -114,22 +115,24 @@ class _SetState(_Method):
 
     def __call__(self, obj: Any, saved: Any) -> None:
         marked = type(saved) is dict and _VERSION in saved
-        if not marked and id(obj) in state.busy.ids:
+        if not marked and id(obj) in instance_state.busy.ids:
             method = self.underlying(obj)
             if method is None:
-                state.apply_default(obj, saved)
+                instance_state.apply_default(obj, saved)
             else:
                 method(saved)
             return
         # A state with no mark was saved before the class was decorated.
         version = 1
         if marked:
-            saved = standins.unwrap(saved)
+            saved = pickle_proxy.unwrap(saved)
             version = saved.pop(_VERSION)
             saved = saved.get(_WHOLE, saved)
         # Back to this method: a subclass's own may have called it, and must not run twice.
-        state.restore(obj, saved, version, declaration_of(type(obj)), MethodType(self, obj))
-        postponed = None if marked else hooks.postponed.get()
+        instance_state.restore(
+            obj, saved, version, declaration_of(type(obj)), MethodType(self, obj)
+        )
+        postponed = None if marked else after_restore.postponed.get()
         if postponed is not None:
             postponed.add(obj)
         elif hasattr(type(obj), "after_restore"):

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
-from snapshot.codec import paths, stream
-from snapshot.codec.paths import Attribute, Item, Step
-from snapshot.codec.state import attributes_of
+from snapshot.codec.types.instance_state import attributes_of
+from snapshot.core import paths
+from snapshot.core.paths import Attribute, Item, Step
+from snapshot.stream_format import stream
 
 Edge = tuple[tuple[Step, ...], Any]
 """The steps from a value to one that it holds. There are none where Python has no spelling."""

@@ -6,7 +6,7 @@ sends its ticket to each process that has parts to write, and commits what they 
 
 from typing import TypeAlias
 
-from snapshot.storage.backend import Location
+from snapshot.storage.backends.base import Location
 from snapshot.storage.blobs import (
     ALIGNMENT,
     CHUNK_BYTES,
@@ -18,26 +18,26 @@ from snapshot.storage.blobs import (
     blob_pieces,
     blob_size,
 )
-from snapshot.storage.draft import StoreDraft
 from snapshot.storage.errors import Stale, Vanished
 from snapshot.storage.fallback import advice_for, advising, naming_newest_whole
-from snapshot.storage.file import (
+from snapshot.storage.format.labels import check_labels
+from snapshot.storage.format.manifest import Part
+from snapshot.storage.reader import PartReader
+from snapshot.storage.repository import Repository, open_snapshot
+from snapshot.storage.retention import Retention
+from snapshot.storage.single_file import (
     FileDraft,
-    FileTicket,
+    FileWriteHandle,
     begin_file,
     check_not_of_a_store,
     export_file,
 )
-from snapshot.storage.folder import StoreFolder, open_snapshot
-from snapshot.storage.labels import check_labels
-from snapshot.storage.manifest import Part
-from snapshot.storage.reading import PartReader
-from snapshot.storage.retention import Retention
-from snapshot.storage.stored import Stored
-from snapshot.storage.ticket import Staged, StoreTicket
+from snapshot.storage.stored_snapshot import StoredSnapshot
+from snapshot.storage.transaction import StoreDraft
+from snapshot.storage.write_handle import Staged, StoreWriteHandle
 
 Draft: TypeAlias = FileDraft | StoreDraft
-Ticket: TypeAlias = FileTicket | StoreTicket
+WriteHandle: TypeAlias = FileWriteHandle | StoreWriteHandle
 
 __all__ = [
     "ALIGNMENT",
@@ -49,17 +49,17 @@ __all__ = [
     "Part",
     "PartReader",
     "Progress",
+    "Repository",
     "Retention",
     "Staged",
     "Stale",
     "StoreDraft",
-    "StoreFolder",
-    "StoreTicket",
-    "Stored",
+    "StoreWriteHandle",
+    "StoredSnapshot",
     "Streamed",
-    "Ticket",
     "Tracked",
     "Vanished",
+    "WriteHandle",
     "advice_for",
     "advising",
     "begin_file",

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from snapshot.errors import CorruptError, SnapshotWarning
 from snapshot.storage.errors import NewerFormat, Vanished
-from snapshot.storage.history import History
-from snapshot.storage.stored import Stored
+from snapshot.storage.listing import SnapshotListing
+from snapshot.storage.stored_snapshot import StoredSnapshot
 
 T = TypeVar("T")
 
@@ -17,19 +17,19 @@ _ATTEMPTS = 5
 _MOST_DAMAGE_LISTED = 10
 
 
-def load_newest_whole(history: History, load: Callable[[Stored], T]) -> T:
+def load_newest_whole(listing: SnapshotListing, load: Callable[[StoredSnapshot], T]) -> T:
     for _ in range(_ATTEMPTS - 1):
         with suppress(Vanished):
-            return _load_past_damage(history, load)
-    return _load_past_damage(history, load)
+            return _load_past_damage(listing, load)
+    return _load_past_damage(listing, load)
 
 
-def _load_past_damage(history: History, load: Callable[[Stored], T]) -> T:
+def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot], T]) -> T:
     damage: list[str] = []
-    newest = history.newest_id()
-    for id in history.down_from(newest):
+    newest = listing.newest_id()
+    for id in listing.down_from(newest):
         try:
-            stored = _open(history, id, newest)
+            stored = _open(listing, id, newest)
             value = load(stored)
         except NewerFormat:
             raise
@@ -41,18 +41,18 @@ def _load_past_damage(history: History, load: Callable[[Stored], T]) -> T:
             warnings.warn(_report(damage, verdict), SnapshotWarning, stacklevel=5)
         return value
     if not damage:
-        raise history.no_snapshot()
-    verdict = f"{history.backend.locate()} holds no whole snapshot. To start afresh, move it away."
+        raise listing.no_snapshot()
+    verdict = f"{listing.backend.locate()} holds no whole snapshot. To start afresh, move it away."
     raise CorruptError(_report(damage, verdict))
 
 
-def _open(history: History, id: int, newest: int) -> Stored:
+def _open(listing: SnapshotListing, id: int, newest: int) -> StoredSnapshot:
     try:
-        return history.open(id)
+        return listing.open(id)
     except FileNotFoundError:
-        if history.newest_id() == newest:
-            raise history.lost_manifest(id) from None
-        raise Vanished(f"snapshot {id} of {history.backend.locate()} was just pruned") from None
+        if listing.newest_id() == newest:
+            raise listing.lost_manifest(id) from None
+        raise Vanished(f"snapshot {id} of {listing.backend.locate()} was just pruned") from None
 
 
 def _report(damage: list[str], verdict: str) -> str:
@@ -73,7 +73,7 @@ def advising(advice: Callable[[], str]) -> Iterator[None]:
 
 
 @contextmanager
-def naming_newest_whole(*snapshots: Stored) -> Iterator[None]:
+def naming_newest_whole(*snapshots: StoredSnapshot) -> Iterator[None]:
     """Around reading snapshots: if one is a store's and damaged, say which is still whole there."""
     try:
         yield
@@ -83,16 +83,16 @@ def naming_newest_whole(*snapshots: Stored) -> Iterator[None]:
             raise
 
 
-def advice_for(stored: Stored) -> str:
+def advice_for(stored: StoredSnapshot) -> str:
     """What to use in place of a damaged snapshot. For a single file there is nothing to say."""
-    return newest_whole(History(stored.origin.backend)) if stored.origin.in_store else ""
+    return newest_whole(SnapshotListing(stored.origin.backend)) if stored.origin.in_store else ""
 
 
-def newest_whole(history: History) -> str:
+def newest_whole(listing: SnapshotListing) -> str:
     """Say which snapshot can still be loaded. That takes reading it."""
-    for id in history.down_from(history.newest_id()):
+    for id in listing.down_from(listing.newest_id()):
         try:
-            stored = history.open(id)
+            stored = listing.open(id)
             stored.verify()
         except (CorruptError, FileNotFoundError):
             continue

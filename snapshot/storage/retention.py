@@ -10,7 +10,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Entry:
+class RetentionEntry:
     """What retention needs to know of a snapshot."""
 
     id: int
@@ -48,7 +48,7 @@ class Retention:
             return None
         return -value if self.keep_best[-1] == "min" else value
 
-    def select(self, entries: Sequence[Entry]) -> set[int]:
+    def select(self, entries: Sequence[RetentionEntry]) -> set[int]:
         """The ids to keep, of entries that are sorted oldest first."""
         if not entries:
             return set()
@@ -62,14 +62,14 @@ class Retention:
             _shrink(kept, entries, best, self.max_bytes)
         return kept
 
-    def _multiples(self, entries: Sequence[Entry]) -> set[int]:
+    def _multiples(self, entries: Sequence[RetentionEntry]) -> set[int]:
         if not (every := self.keep_every):
             return set()
         # A label used twice means its later snapshot.
         latest = {e.step: e.id for e in entries if e.step is not None and e.step % every == 0}
         return set(latest.values())
 
-    def _best(self, entries: Sequence[Entry]) -> list[int]:
+    def _best(self, entries: Sequence[RetentionEntry]) -> list[int]:
         """The best first, and of equals the later."""
         if not self.keep_best:
             return []
@@ -77,7 +77,9 @@ class Retention:
         return [id for _, id in heapq.nlargest(self.keep_best[1], scored)]
 
 
-def _shrink(kept: set[int], entries: Sequence[Entry], best: list[int], max_bytes: int) -> None:
+def _shrink(
+    kept: set[int], entries: Sequence[RetentionEntry], best: list[int], max_bytes: int
+) -> None:
     """Drop the oldest until the rest fit. The best go last, and the newest never."""
     by_id = {entry.id: entry for entry in entries if entry.id in kept}
     users = Counter(name for entry in by_id.values() for name in entry.packs)

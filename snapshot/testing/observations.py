@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.codec import paths
+from snapshot.core import paths
 from snapshot.errors import ROOT
 
 Observation = dict[str, "Leaf"]

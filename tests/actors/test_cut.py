@@ -10,9 +10,13 @@ import ray
 
 import snapshot
 from snapshot import codec
-from snapshot.actors import control, internals
-from snapshot.catalog import Kind
-from snapshot.saving import capture_in_memory
+from snapshot.actors.runtime import control
+from snapshot.api.save import capture_in_memory
+from snapshot.core.catalog import Kind
+from snapshot.ray_compat import (
+    actor_handles,
+    gcs,
+)
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -143,5 +147,5 @@ def test_endless_traffic_is_named_at_the_deadline(path):
     account.receive.remote(0, 10**9)
     with pytest.raises(snapshot.BusyError, match=r"\['ring'\] +Serial .*(receive|new calls)"):
         snapshot.save({"ring": account}, path, timeout=1)
-    assert internals.actor_state(internals.actor_id(account)) == "ALIVE"
+    assert gcs.actor_state(actor_handles.actor_id(account)) == "ALIVE"
     ray.kill(account)

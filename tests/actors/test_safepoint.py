@@ -172,7 +172,7 @@ import sys, time, ray, snapshot
 
 class Slow:
     def __reduce__(self):
-        if "snapshot.actors.cut.rounds" in sys.modules:
+        if "snapshot.actors.save.coordinator" in sys.modules:
             print("parked", flush=True)
             time.sleep(1000)
         return Slow, ()

@@ -6,7 +6,7 @@ import pytest
 
 import snapshot
 from snapshot.cli import main
-from tests.inert.subjects import Box
+from tests.inspection.subjects import Box
 from tests.storage.conftest import local, place, s3, s3_port  # noqa: F401
 
 

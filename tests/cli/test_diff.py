@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from snapshot.codec.inert import reading
-from tests.inert.subjects import Box, Role, Slotted, make_trainer
+from snapshot.inspection import arrays
+from tests.inspection.subjects import Box, Role, Slotted, make_trainer
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_added_and_removed(changes):
 
 
 def test_by_how_much(changes, run, tmp_path):
-    old = np.random.default_rng(0).standard_normal(reading.PIECE_BYTES // 8 + 100).astype("f4")
+    old = np.random.default_rng(0).standard_normal(arrays.PIECE_BYTES // 8 + 100).astype("f4")
     new = old.copy()
     new[[3, -1]] += [0.5, -2]
     change = changes([old], [new])["[0]"]

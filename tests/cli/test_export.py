@@ -4,13 +4,13 @@ import safetensors.torch
 import torch
 
 import snapshot
-from snapshot.codec.inert import reading
+from snapshot.inspection import arrays
 from tests.cli.conftest import fill
-from tests.inert.subjects import Box
+from tests.inspection.subjects import Box
 
 GRID = np.arange(600.0).reshape(20, 30)
 NUMBERS = {
-    "long": np.arange(reading.PIECE_BYTES // 8 + 5, dtype="i4"),
+    "long": np.arange(arrays.PIECE_BYTES // 8 + 5, dtype="i4"),
     "byte": np.array([1, 2, 3], "u1"),
     "turned": GRID.T[::-2],
     "swapped": GRID.astype(">f4"),

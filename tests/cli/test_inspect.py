@@ -5,7 +5,7 @@ import ray
 import torch
 
 import snapshot
-from tests.inert.subjects import Box, Solver, make_trainer
+from tests.inspection.subjects import Box, Solver, make_trainer
 
 
 def by_path(node):
@@ -27,7 +27,7 @@ def test_types_shapes_sizes_and_small_values(run, saved):
     assert result.line("metadata") == "metadata reward=1.5"
     assert result.line("weight").endswith("weight Parameter 2.0 KiB float32 [16, 32]")
     assert result.line("fc").endswith("Linear 2.1 KiB")
-    assert result.line("trainer").endswith("product tests.inert:make_trainer 32 B")
+    assert result.line("trainer").endswith("product tests.inspection:make_trainer 32 B")
     assert result.line("lr").endswith("float 0.25")
     assert result.line("hidden").endswith("tuple (64, 64)")
     assert result.line("blob").endswith("bytes 128.0 KiB")
@@ -47,7 +47,7 @@ def test_json(run, saved):
     array = {"kind": "array", "type": "numpy.ndarray", "dtype": "float32", "shape": [2, 3]}
     assert nodes["a[0]"] == {"path": "a[0]", **array, "device": None, "bytes": 24}
     assert nodes["a[1]"]["same_as"] == "a[0]"
-    assert (nodes[""]["type"], nodes[""]["bytes"]) == ("tests.inert.subjects.Box", 24)
+    assert (nodes[""]["type"], nodes[""]["bytes"]) == ("tests.inspection.subjects.Box", 24)
     assert (nodes["nan"]["value"], nodes["none"]["value"]) == ("NaN", None)
     assert nodes["text"]["preview"].startswith("'xxx") and "bits" in nodes["big"]["preview"]
 

@@ -10,7 +10,7 @@ import pytest
 
 import snapshot
 from tests.cli.conftest import fill
-from tests.inert.subjects import Box
+from tests.inspection.subjects import Box
 from tests.processes import environment, run_script
 
 NASTY = "\x1b]0;title\x07\x1b[2J\x9b1m\r\n\u202e[bold red]:smile:[/x]"

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot.storage import names, open_snapshot
+from snapshot.storage import open_snapshot
+from snapshot.storage.format import file_names
 from tests.cli.conftest import fill, weights
 
 
@@ -124,7 +125,7 @@ def test_every_reader_names_the_newest_whole_snapshot_once(run, local, tmp_path,
 def test_a_damaged_manifest(run, tmp_path):
     fill(tmp_path / "store")
     newest = max(
-        path for path in (tmp_path / "store" / names.MANIFESTS).rglob("*") if path.is_file()
+        path for path in (tmp_path / "store" / file_names.MANIFESTS).rglob("*") if path.is_file()
     )
     newest.write_bytes(newest.read_bytes()[:-5])
     result = run("list", tmp_path / "store", "--json", status=1)

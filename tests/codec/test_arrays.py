@@ -6,7 +6,7 @@ import pytest
 
 import snapshot
 from snapshot.codec import encode
-from snapshot.codec.views import PIECE_BYTES
+from snapshot.codec.memory.views import PIECE_BYTES
 from snapshot.storage import blob_pieces
 from tests.codec.trips import stored_bytes, trip
 from tests.processes import run_script

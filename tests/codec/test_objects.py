@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import snapshot
-from snapshot.codec import encode, freeze, paths
+from snapshot.codec import encode, freeze
+from snapshot.core import paths
 from snapshot.storage import blob_pieces
 from tests.codec.trips import loaded, problems, stored, trip
 from tests.processes import run_script

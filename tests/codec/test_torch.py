@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 import snapshot
-from snapshot.codec import MemoryReader, encode, tensors
-from snapshot.codec.views import PIECE_BYTES
+from snapshot.codec import MemoryReader, encode
+from snapshot.codec.memory.views import PIECE_BYTES
+from snapshot.codec.types import tensors
 from snapshot.storage import blob_pieces
 from tests.codec.trips import loaded, problems, stored, stored_bytes, trip
 from tests.processes import run_script
@@ -252,7 +253,7 @@ def test_a_device_that_is_not_there_is_named_with_the_remedy():
 def test_device_memory_goes_through_a_bounded_buffer(monkeypatch):
     """The path that CUDA tensors take, with the CPU as the device."""
     from snapshot.codec.readers import Blobs
-    from snapshot.codec.tensor_building import upload
+    from snapshot.codec.types.tensors import upload
 
     view_of = tensors.view_of
     monkeypatch.setattr(tensors, "view_of", lambda tensor, on_device: view_of(tensor, True))

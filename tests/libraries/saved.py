@@ -1,4 +1,4 @@
-from snapshot.catalog import Catalog
+from snapshot.core.catalog import Catalog
 from snapshot.storage import open_snapshot
 
 

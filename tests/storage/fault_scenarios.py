@@ -161,7 +161,7 @@ def race_without_links(folder):
 def without_locks(folder):
     shim.fault_refuse(b"flock", errno.ENOLCK)
     with begin_file(folder / "file") as draft:
-        reachable = draft.ticket.reachable(), in_child(draft.ticket.reachable) == 1
+        reachable = draft.write_handle.reachable(), in_child(draft.write_handle.reachable) == 1
         assert load(commit(draft, [state(0)])) == state(0)
     return " ".join(map(str, reachable))
 

@@ -12,7 +12,7 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from snapshot.storage import Retention, StoreFolder, begin_file, open_snapshot, upkeep
+from snapshot.storage import Repository, Retention, auto_prune, begin_file, open_snapshot
 from tests.storage.places import KIB, LocalPlace, load, noise, steps
 
 VERDICT = "no acknowledged save was lost"
@@ -41,21 +41,21 @@ def announce_pruning(after_commit):
 
 
 def save_for_ever(folder, step, ready):
-    upkeep.after_commit = announce_pruning(upkeep.after_commit)
-    store = StoreFolder(folder / "store", Retention(keep_last=KEEP_LAST, keep_every=KEEP_EVERY))
+    auto_prune.after_commit = announce_pruning(auto_prune.after_commit)
+    store = Repository(folder / "store", Retention(keep_last=KEEP_LAST, keep_every=KEEP_EVERY))
     while True:
         blobs = state(step)
         post(0, PHASES.index("begin"))
         os.write(ready, b".")
         with store.begin() as draft:
             post(0, PHASES.index("write"))
-            parts = draft.ticket.write([blobs])
+            parts = draft.write_handle.write([blobs])
             post(0, PHASES.index("commit"))
             draft.commit(parts, {}, step=step)
         post(1, step)
         post(0, PHASES.index("single file"))
         with begin_file(folder / "file") as draft:
-            draft.commit(draft.ticket.write([blobs[:1]]), {}, step=step)
+            draft.commit(draft.write_handle.write([blobs[:1]]), {}, step=step)
         post(2, step)
         step += 1
 

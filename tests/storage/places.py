@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from snapshot.storage import Retention, StoreFolder, blob_pieces
+from snapshot.storage import Repository, Retention, blob_pieces
 from tests.storage.s3_server import BUCKET
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -15,7 +15,7 @@ def noise(size, seed=0):
 
 def commit(draft, parts, step=None, metadata=None):
     with draft:
-        return draft.commit(draft.ticket.write(parts), {}, step=step, metadata=metadata)
+        return draft.commit(draft.write_handle.write(parts), {}, step=step, metadata=metadata)
 
 
 def save(store, *blobs, step=None, metadata=None):
@@ -53,7 +53,7 @@ class Stream:
 
 class Place:
     def store(self, **limits):
-        return StoreFolder(self.url, Retention(**limits))
+        return Repository(self.url, Retention(**limits))
 
     def names(self, suffix=""):
         return sorted(name for name in self.files() if name.endswith(suffix))

@@ -8,8 +8,9 @@ import threading
 
 import pytest
 
-from snapshot.storage import Stale, Vanished, folder, names
-from snapshot.storage.local import LocalBackend
+from snapshot.storage import Stale, Vanished, repository
+from snapshot.storage.backends.local import LocalBackend
+from snapshot.storage.format import file_names
 from tests.processes import CHECKOUT, environment
 from tests.storage.places import KIB, LocalPlace, load, noise, save
 
@@ -136,7 +137,7 @@ def run_schedule(seed, root, monkeypatch):
     backend = type("Pausing", (LocalBackend,), methods)(str(root))
     place, ids = LocalPlace(root), []
     with monkeypatch.context() as patch:
-        patch.setattr(folder, "backend_at", lambda path: backend)
+        patch.setattr(repository, "backend_at", lambda path: backend)
         store = place.store(keep_last=1)
     ids += write(store, 0, 1)
     reads = iter(range(8, -1, -1))
@@ -155,5 +156,5 @@ def run_schedule(seed, root, monkeypatch):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(24))
 def test_no_interleaving_loses_a_snapshot_or_repeats_an_id(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(names, "SHARD", 3)  # so that races cross from one shard to the next
+    monkeypatch.setattr(file_names, "SHARD", 3)  # so that races cross from one shard to the next
     run_schedule(seed, tmp_path, monkeypatch)

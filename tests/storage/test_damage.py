@@ -6,7 +6,7 @@ import pytest
 
 from snapshot import CorruptError, SnapshotWarning
 from snapshot.storage import Stale, Vanished, naming_newest_whole, open_snapshot
-from snapshot.storage.header import preamble
+from snapshot.storage.format.header import preamble
 from tests.storage.places import KIB, MIB, load, noise, save, steps
 
 DAMAGE = {
@@ -140,7 +140,7 @@ def test_a_save_starts_over_if_what_it_reuses_fails_meanwhile(place):
     store = place.store()
     first = save(store, noise(MIB))
     with store.begin() as draft:
-        parts = draft.ticket.write([[noise(MIB)]])
+        parts = draft.write_handle.write([[noise(MIB)]])
         place.flip(place.names(".pack")[0])
         with pytest.raises(CorruptError, match=r"\.pack is altered"):
             first.verify()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from snapshot import CorruptError
 from snapshot.storage import CHUNK_BYTES, Stale, Vanished, begin_file, check_labels, open_snapshot
-from snapshot.storage.header import preamble
+from snapshot.storage.format.header import preamble
 from tests.processes import environment
 from tests.storage.places import KIB, MIB, Stream, commit, flatten, load, noise, save
 
@@ -61,7 +61,7 @@ def test_processes_fill_one_file_and_leave_no_gap(path):
         "sys.stdout.buffer.write(pickle.dumps(parts))"
     )
     with begin_file(path) as draft:
-        command = [sys.executable, "-c", program, pickle.dumps(draft.ticket).hex()]
+        command = [sys.executable, "-c", program, pickle.dumps(draft.write_handle).hex()]
         writers = [
             subprocess.Popen([*command, str(n)], env=environment(), stdout=subprocess.PIPE)
             for n in range(3)
@@ -73,11 +73,11 @@ def test_processes_fill_one_file_and_leave_no_gap(path):
 
 def test_dropped_parts_leave_no_trace_and_stragglers_are_shut_out(path):
     with begin_file(path) as draft:
-        draft.ticket.write([[noise(MIB, 1)]])
-        parts = draft.ticket.write([[noise(KIB), b"x"]])
+        draft.write_handle.write([[noise(MIB, 1)]])
+        parts = draft.write_handle.write([[noise(KIB), b"x"]])
         draft.commit(parts, {"a": 1}, metadata={"b": 2})
     with pytest.raises(Stale, match="has ended"):
-        draft.ticket.write([[b"late"]])
+        draft.write_handle.write([[b"late"]])
     stored = open_snapshot(path)
     assert (load(stored), stored.contents, stored.metadata) == (
         [noise(KIB), b"x"],
@@ -95,9 +95,9 @@ def test_a_writer_that_is_under_way_at_the_commit_cannot_touch_the_file(path):
                 draft.commit(parts, {})
                 yield from super().pieces()
 
-        parts = draft.ticket.write([[b"in time"]])
+        parts = draft.write_handle.write([[b"in time"]])
         with pytest.raises(Stale, match="has ended"):
-            draft.ticket.write([[Late(noise(MIB))]])
+            draft.write_handle.write([[Late(noise(MIB))]])
     assert load(open_snapshot(path)) == [b"in time"]
 
 
@@ -134,7 +134,7 @@ def abort():
 def test_a_failed_write_leaves_the_earlier_file(path, blob, progress, error, message):
     commit(begin_file(path), [[b"old"]])
     with pytest.raises(error, match=message), begin_file(path) as draft:
-        draft.ticket.write([[blob]], progress)
+        draft.write_handle.write([[blob]], progress)
     assert load(open_snapshot(path)) == [b"old"] and os.listdir(path.parent) == [path.name]
 
 

@@ -10,7 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from snapshot import CorruptError
-from snapshot.storage import begin_file, limits, open_snapshot
+from snapshot.storage import begin_file, open_snapshot
+from snapshot.storage.format import limits
 from tests.processes import run_script
 from tests.storage.places import MIB, commit, load, noise, save
 from tests.storage.plain_reader import checksum, split

@@ -1,8 +1,9 @@
 import pytest
 
 from snapshot import SnapshotWarning
-from snapshot.storage import Retention, names
-from snapshot.storage.holds import Hold
+from snapshot.storage import Retention
+from snapshot.storage.format import file_names
+from snapshot.storage.leases import Lease
 from tests.storage.places import KIB, MIB, load, noise, save, steps
 
 REWARDS = [3, 9, 1, 7, 2, 0, 4]
@@ -74,9 +75,9 @@ def test_files_of_others_are_left_alone(place):
 def test_the_draft_of_a_killed_machine_lapses(place):
     store = place.store(keep_last=1)
     save(store, b"first")
-    draft = names.draft(1, "0" * 16)
-    place.write(Hold(1, draft, "abc-1").name, b"")
-    place.write(names.pack(f"{draft}/{'0' * 16}-0.pack"), noise(MIB))
+    draft = file_names.draft(1, "0" * 16)
+    place.write(Lease(1, draft, "abc-1").name, b"")
+    place.write(file_names.pack(f"{draft}/{'0' * 16}-0.pack"), noise(MIB))
     for _ in range(7):
         save(store, b"more")
     assert store.ids() == [1, 2, 8] and len(place.leftovers()) == 2

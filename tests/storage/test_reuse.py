@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from snapshot.storage import CHUNK_BYTES, StoreFolder, Tracked
+from snapshot.storage import CHUNK_BYTES, Repository, Tracked
 from tests.storage.places import KIB, MIB, Stream, commit, load, noise, save
 
 
@@ -74,7 +74,7 @@ def test_a_staged_save_ignores_later_changes(place):
     expected = array.tobytes()
     with store.begin() as draft:
         before = place.size()
-        staged = draft.ticket.stage([[array]])
+        staged = draft.write_handle.stage([[array]])
         array[:] = 0
         assert place.size() == before
         stored = draft.commit(staged.write(), {})
@@ -84,7 +84,7 @@ def test_a_staged_save_ignores_later_changes(place):
 def test_a_staged_save_of_ragged_blobs_comes_back(local):
     blobs = [noise(700_001 + n, n) if n % 3 else bytes([n]) * 300_000 for n in range(90)]
     with local.store().begin() as draft:
-        stored = draft.commit(draft.ticket.stage([blobs]).write(), {})
+        stored = draft.commit(draft.write_handle.stage([blobs]).write(), {})
     assert load(stored) == blobs and stored.written_bytes == local.size()
 
 
@@ -113,7 +113,7 @@ def test_a_tracked_blob_is_read_only_where_its_stamps_moved(local):
     data[-1] ^= 1
     stamps[-1] += 1
     assert load(save(store, blob)) == [noise(3 * CHUNK_BYTES)[:-1] + data[-1:]]
-    assert load(save(StoreFolder(local.root / "other"), blob)) == [data]
+    assert load(save(Repository(local.root / "other"), blob)) == [data]
 
 
 def test_a_tracked_blob_is_read_while_it_is_held(local):
@@ -139,7 +139,7 @@ def test_only_what_shrinks_well_is_compressed(local, compress):
     random = np.random.default_rng(0)
     weights = random.standard_normal(MIB, np.float32)
     frames = random.integers(0, 4, 4 * MIB // 64, np.uint8).repeat(64)
-    store = StoreFolder(local.url, compress=compress)
+    store = Repository(local.url, compress=compress)
     assert new_bytes(save(store, weights)) == weights.nbytes
     stored = save(store, frames)
     assert (

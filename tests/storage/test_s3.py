@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from snapshot.storage import Retention, StoreFolder, begin_file, open_snapshot
-from snapshot.storage.backend import each
-from snapshot.storage.locations import backend_at
+from snapshot.storage import Repository, Retention, begin_file, open_snapshot
+from snapshot.storage.backends.base import each
+from snapshot.storage.backends.selection import backend_at
 from tests.storage import s3_server
 from tests.storage.places import MIB, load, noise, save, steps
 
@@ -104,7 +104,7 @@ def test_refused_or_missing_credentials_are_named(s3, proxy, monkeypatch):
         proxy.rule = lambda *request: 403
         with pytest.raises(PermissionError, match=s3.url):
             s3.store().is_empty()
-        assert not draft.ticket.reachable()
+        assert not draft.write_handle.reachable()
         monkeypatch.delenv("AWS_ACCESS_KEY_ID")
         monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
         with pytest.raises(PermissionError, match="AWS_ACCESS_KEY_ID"):
@@ -127,18 +127,18 @@ def test_a_profile_gives_the_endpoint_and_the_keys(s3, s3_port, monkeypatch, tmp
 
 def test_a_missing_bucket_is_not_an_empty_store(s3):
     with pytest.raises(OSError, match="No such bucket"):
-        StoreFolder("s3://no-such-bucket/run").is_empty()
+        Repository("s3://no-such-bucket/run").is_empty()
 
 
 def test_odd_prefixes_and_urls_that_went_through_pathlib_work(s3):
     odd = "lr=0.1 a+b %20% #1 ?x=y&z [é日\u3000\u00a0\u200c]*"
     for data in (b"old", b"new"):
-        save(StoreFolder(Path(s3.url) / odd, Retention(keep_last=1)), data)
+        save(Repository(Path(s3.url) / odd, Retention(keep_last=1)), data)
     assert load(open_snapshot(f"{s3.url}/{odd}/")) == [b"new"]
     assert s3.names(".manifest") == [f"{odd}/snapshots/0000000000/000000000002.manifest"]
     assert len(s3.names(".pack")) == 1
     with pytest.raises(ValueError, match="cannot list"):
-        StoreFolder(f"{s3.url}/a\nb")
+        Repository(f"{s3.url}/a\nb")
 
 
 def test_a_single_file_is_not_saved_to_s3(s3):

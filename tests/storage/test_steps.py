@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from snapshot.steps import run_steps
+from snapshot.api.steps import run_steps
 from tests.processes import environment, run_script
 
 SIGNALS = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]

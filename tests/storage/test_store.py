@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from snapshot.storage import Stale, StoreFolder, export_file, open_snapshot
-from snapshot.storage.holds import HOLD_LASTS
+from snapshot.storage import Repository, Stale, export_file, open_snapshot
+from snapshot.storage.leases import LEASE_COMMITS
 from tests.storage.places import MIB, Stream, commit, flatten, load, noise, save, steps
 
 
@@ -15,9 +15,9 @@ def test_parts_come_back_through_pickled_tickets_and_readers(place):
     parts = [[b"abc", noise(13 * MIB), b"", np.zeros(MIB)], [], [Stream(noise(MIB + 1, 1)), b"z"]]
     before = datetime.now(UTC)
     with place.store().begin() as draft:
-        ticket = pickle.loads(pickle.dumps(draft.ticket))
-        assert ticket.reachable()
-        written = pickle.loads(pickle.dumps([ticket.write([part])[0] for part in parts]))
+        write_handle = pickle.loads(pickle.dumps(draft.write_handle))
+        assert write_handle.reachable()
+        written = pickle.loads(pickle.dumps([write_handle.write([part])[0] for part in parts]))
         draft.commit(written, {"nodes": [1]}, step=7, metadata={"reward": np.float32(1.5)})
 
     stored = open_snapshot(place.url)
@@ -74,8 +74,8 @@ def test_finding_a_step_agrees_with_a_scan(local, seed):
 def test_a_draft_that_is_left_leaves_nothing(place):
     store = place.store()
     with store.begin() as draft:
-        assert draft.ticket.reachable()
-        draft.ticket.write([[noise(MIB)]])
+        assert draft.write_handle.reachable()
+        draft.write_handle.write([[noise(MIB)]])
     assert place.files() == {}
     assert store.is_empty()
 
@@ -83,11 +83,11 @@ def test_a_draft_that_is_left_leaves_nothing(place):
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_ticket_fails_once_its_draft_has_ended(place, committed):
     with place.store().begin() as draft:
-        staged = draft.ticket.stage([[noise(MIB, 1)]])
+        staged = draft.write_handle.stage([[noise(MIB, 1)]])
         if committed:
-            draft.commit(draft.ticket.write([[noise(MIB)]]), {})
-    assert not draft.ticket.reachable()
-    for late in (staged.write, lambda: draft.ticket.write([[noise(MIB, 2)]])):
+            draft.commit(draft.write_handle.write([[noise(MIB)]]), {})
+    assert not draft.write_handle.reachable()
+    for late in (staged.write, lambda: draft.write_handle.write([[noise(MIB, 2)]])):
         with pytest.raises(Stale, match="has ended"):
             late()
     assert place.leftovers() == []
@@ -95,8 +95,8 @@ def test_a_ticket_fails_once_its_draft_has_ended(place, committed):
 
 def test_parts_that_are_not_listed_are_dropped(place):
     with place.store().begin() as draft:
-        draft.ticket.write([[noise(MIB, 1)]])
-        stored = draft.commit(draft.ticket.write([[noise(MIB, 2)]]), {})
+        draft.write_handle.write([[noise(MIB, 1)]])
+        stored = draft.commit(draft.write_handle.write([[noise(MIB, 2)]]), {})
     assert load(stored) == [noise(MIB, 2)]
     assert place.leftovers() == []
 
@@ -104,7 +104,7 @@ def test_parts_that_are_not_listed_are_dropped(place):
 def test_a_part_of_another_draft_is_refused(local):
     store = local.store()
     with store.begin() as one, store.begin() as other, pytest.raises(ValueError, match="another"):
-        one.commit(other.ticket.write([[b"x"]]), {})
+        one.commit(other.write_handle.write([[b"x"]]), {})
 
 
 def test_another_folder_of_the_same_name_is_not_reachable(local):
@@ -113,7 +113,7 @@ def test_another_folder_of_the_same_name_is_not_reachable(local):
     with local.store().begin() as draft:
         local.root.rename(local.root.with_name("moved"))
         save(local.store(), b"other")
-        assert not draft.ticket.reachable()
+        assert not draft.write_handle.reachable()
         assert not reader.reachable()
         with pytest.raises(Stale, match="removed"):
             draft.commit([], {})
@@ -124,7 +124,7 @@ def test_a_slow_save_survives_saves_and_prunes_that_overtake_it(place):
     frozen = noise(MIB)
     save(store, frozen)
     with store.begin() as slow:
-        parts = slow.ticket.write([[frozen, noise(MIB, 1)]])
+        parts = slow.write_handle.write([[frozen, noise(MIB, 1)]])
         for number in range(3):
             save(store, b"%d" % number)
         stored = slow.commit(parts, {})
@@ -138,13 +138,13 @@ def test_a_save_that_is_overtaken_too_often_starts_over(place):
     store = place.store(keep_last=1)
     save(store, noise(MIB))
     with store.begin() as slow:
-        parts = slow.ticket.write([[noise(MIB), noise(MIB, 1)]])
-        for number in range(HOLD_LASTS):
+        parts = slow.write_handle.write([[noise(MIB), noise(MIB, 1)]])
+        for number in range(LEASE_COMMITS):
             save(store, b"%d" % number)
-        assert store.ids() == [1 + HOLD_LASTS]
+        assert store.ids() == [1 + LEASE_COMMITS]
         with pytest.raises(Stale, match="start over"):
             slow.commit(parts, {})
-    assert store.ids() == [1 + HOLD_LASTS]
+    assert store.ids() == [1 + LEASE_COMMITS]
     assert place.leftovers() == []
 
 
@@ -154,7 +154,7 @@ def test_a_store_moved_elsewhere_resumes_and_saves_on(place, tmp_path):
         (tmp_path / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "copy" / name).write_bytes(place.read(name))
         place.delete(name)
-    copy = StoreFolder(tmp_path / "copy")
+    copy = Repository(tmp_path / "copy")
     stored = save(copy, *copy.load_newest_whole(load), b"more")
     assert load(stored) == [noise(MIB), b"more"]
     assert stored.written_bytes < 1000
@@ -184,11 +184,11 @@ def test_a_snapshot_exports_to_a_file_that_stands_alone(place, tmp_path):
 )
 def test_a_path_that_cannot_be_a_store_is_refused(path, error, message):
     with pytest.raises(error, match=message):
-        StoreFolder(path)
+        Repository(path)
 
 
 def test_a_file_cannot_be_a_store(tmp_path):
     (tmp_path / "file").write_text("mine")
     with pytest.raises(NotADirectoryError):
-        save(StoreFolder(tmp_path / "file"), b"x")
+        save(Repository(tmp_path / "file"), b"x")
     assert (tmp_path / "file").read_text() == "mine"

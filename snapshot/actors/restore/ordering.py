@@ -3,7 +3,7 @@
 from collections.abc import Container
 from graphlib import CycleError, TopologicalSorter
 
-from snapshot.catalog import Catalog, Kind
+from snapshot.core.catalog import Catalog, Kind
 from snapshot.errors import RestoreError
 
 _VALUES = (Kind.REF, Kind.FAILED_REF, Kind.SHARED)

@@ -6,10 +6,14 @@ from typing import Any
 import ray
 from ray.actor import ActorHandle
 
-from snapshot.actors import control, internals
-from snapshot.catalog import Catalog
-from snapshot.deadline import Deadline
+from snapshot.actors.runtime import control
+from snapshot.core.catalog import Catalog
+from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT, CorruptError, RestoreError, tabulate
+from snapshot.ray_compat import (
+    actor_handles,
+    gcs,
+)
 from snapshot.storage import Vanished
 
 _TICK_SECONDS = 0.1
@@ -48,7 +52,7 @@ def run_phase(
             message = f"{_count(len(failures))} failed while {phase}\n{rows}"
             raise RestoreError(message) from next(iter(failures.values()))
         if waiting and deadline.expired:
-            running = internals.running_methods()
+            running = gcs.running_methods()
             rows = tabulate(row(n, _doing(handle(n), phase, running)) for n in waiting.values())
             who = _count(len(waiting))
             raise RestoreError(f"{who} made no progress for {deadline} while {phase}\n{rows}")
@@ -60,8 +64,8 @@ def _count(actors: int) -> str:
 
 
 def _doing(handle: ActorHandle, phase: str, running: dict[bytes, list[str]]) -> str:
-    identity = internals.actor_id(handle)
-    if internals.actor_state(identity) == "PENDING_CREATION":
+    identity = actor_handles.actor_id(handle)
+    if gcs.actor_state(identity) == "PENDING_CREATION":
         return "waiting for resources or its runtime environment, or importing its class"
     methods = [name for name in running.get(identity, ()) if name not in control.OWN_METHODS]
     return f"running {', '.join(methods)}" if methods else phase

@@ -15,7 +15,7 @@ import cpprb
 import numpy as np
 from cpprb.PyReplayBuffer import NstepBuffer, RingBufferIndex
 
-from snapshot.adapters.attributes import moved
+from snapshot.adapters.support.attributes import moved
 
 
 class Object(c_void_p):
@@ -52,7 +52,7 @@ class Nstep(Structure):
     )
 
 
-class Plain(Structure):
+class PlainBuffer(Structure):
     _fields_ = (
         *_HEAD,
         ("buffer", Object),
@@ -74,11 +74,11 @@ class Plain(Structure):
     )
 
 
-class Reverse(Plain):
+class Reverse(PlainBuffer):
     _fields_ = (("stride", c_size_t), ("last_sampled_index", c_size_t))
 
 
-class Prioritized(Plain):
+class Prioritized(PlainBuffer):
     _fields_ = (
         ("weights", Object),
         ("indexes", Object),
@@ -111,7 +111,7 @@ class Sampler(Structure):
 MIRRORS: dict[type, type[Structure]] = {
     cpprb.PrioritizedReplayBuffer: Prioritized,
     cpprb.ReverseReplayBuffer: Reverse,
-    cpprb.ReplayBuffer: Plain,
+    cpprb.ReplayBuffer: PlainBuffer,
     NstepBuffer: Nstep,
     RingBufferIndex: Index,
 }
@@ -141,7 +141,7 @@ def eps(buffer: object) -> c_float:
 
 def swap(one: object, other: object) -> None:
     """Exchange all that two buffers of one compiled class hold. No reference count changes."""
-    start = Plain.buffer.offset
+    start = PlainBuffer.buffer.offset
     size = ctypes.sizeof(fields(one)) - start
     held = ctypes.string_at(id(one) + start, size)
     ctypes.memmove(id(one) + start, id(other) + start, size)

@@ -16,9 +16,9 @@ from ale_py import ALEInterface, ALEState
 from ale_py.env import AtariEnv
 
 from registry import Registrar, report_loss
-from snapshot import deadline
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of
 from snapshot.adapters.gymnasium import ezpickle
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of
+from snapshot.core import deadline
 from snapshot.errors import BusyError
 
 registrar = Registrar("snapshot.ale_py")

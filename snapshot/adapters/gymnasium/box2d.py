@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium.envs.box2d import BipedalWalker, CarRacing, LunarLander, lunar_lander
 
 from registry import Registrar, report_loss
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, require
 from snapshot.adapters.gymnasium import ezpickle
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
 
 registrar = Registrar("snapshot.gymnasium")
 

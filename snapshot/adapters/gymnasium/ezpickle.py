@@ -6,7 +6,7 @@ from gymnasium.utils import EzPickle
 
 from registry import Registrar, report_loss
 from snapshot import codec
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
 
 registrar = Registrar("snapshot.gymnasium")
 

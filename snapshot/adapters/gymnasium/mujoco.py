@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
 from registry import Registrar
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace
 
 registrar = Registrar("snapshot.gymnasium")
 

@@ -8,12 +8,19 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, async_vector_env
 
 import registry
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, moved, replace, require
-from snapshot.adapters.env_workers import Loop, StandIn, kill
+from snapshot.adapters.support.attributes import (
+    Attributes,
+    adapt,
+    attributes_of,
+    moved,
+    replace,
+    require,
+)
+from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, WorkerLoop, kill
 
 registrar = registry.Registrar("snapshot.gymnasium")
 
-_LOOP = Loop(
+_LOOP = WorkerLoop(
     pipe="pipe",
     variables=("env", "observation_space", "action_space", "autoreset", "observation"),
     idle_command=("_call", ("render_mode", (), {})),
@@ -55,10 +62,12 @@ def _set_async_state(envs: Any, state: Attributes) -> None:
         replace(envs, {**state, "parent_pipes": [], "processes": [], "error_queue": None})
         return
     _check_worker(state["worker"])
-    stand_in = partial(StandIn, state["single_observation_space"], state["single_action_space"])
+    placeholder = partial(
+        PlaceholderEnv, state["single_observation_space"], state["single_action_space"]
+    )
     settings = ("shared_memory", "context", "daemon", "worker", "autoreset_mode")
     AsyncVectorEnv.__init__(
-        envs, [stand_in] * state["num_envs"], **{name: state[name] for name in settings}
+        envs, [placeholder] * state["num_envs"], **{name: state[name] for name in settings}
     )
     registry.on_failure(partial(kill, envs.processes))
     _LOOP.fill(envs.parent_pipes, state["processes"])

@@ -12,8 +12,8 @@ from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.tune.utils.util import UtilMonitor
 
 from registry import Refusal, Registrar, on_failure
-from snapshot.adapters import spares
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.codec import spares
 from snapshot.errors import SnapshotWarning
 
 registrar = Registrar("snapshot.rllib")

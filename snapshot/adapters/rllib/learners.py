@@ -5,8 +5,8 @@ from typing import Any
 from ray.rllib.core.learner.learner_group import LearnerGroup
 
 import registry
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace, require
 from snapshot.adapters.rllib import workers
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
 
 registrar = registry.Registrar("snapshot.rllib")
 

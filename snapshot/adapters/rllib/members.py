@@ -6,7 +6,7 @@ from ray.rllib.utils.lambda_defaultdict import LambdaDefaultDict
 from ray.util.metrics import Metric
 
 from registry import Registrar
-from snapshot.adapters.attributes import require
+from snapshot.adapters.support.attributes import require
 
 registrar = Registrar("snapshot.rllib")
 

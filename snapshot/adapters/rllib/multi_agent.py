@@ -12,8 +12,8 @@ from ray.rllib.env.vector.sync_vector_multi_agent_env import SyncVectorMultiAgen
 from ray.rllib.utils.replay_buffers.multi_agent_episode_buffer import MultiAgentEpisodeReplayBuffer
 
 from registry import Registrar, report_loss
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace, require
 from snapshot.adapters.gymnasium.vector import get_sync_state
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
 from snapshot.errors import SnapshotWarning
 
 registrar = Registrar("snapshot.rllib")

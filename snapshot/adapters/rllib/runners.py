@@ -7,8 +7,8 @@ from ray.rllib.utils.actor_manager import FaultTolerantActorManager
 from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 import registry
-from snapshot.adapters.attributes import Attributes, adapt, attributes_of, replace, require
 from snapshot.adapters.rllib import workers
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
 
 registrar = registry.Registrar("snapshot.rllib")
 

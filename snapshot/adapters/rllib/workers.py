@@ -10,9 +10,10 @@ from typing import Any
 import ray
 
 import registry
-from snapshot import codec, deadline
-from snapshot.actors import rules
-from snapshot.adapters.parcel import Parcel
+from snapshot import codec
+from snapshot.actors import transfer
+from snapshot.actors.transfer import Parcel
+from snapshot.core import deadline
 from snapshot.errors import BusyError, RestoreError
 
 _RELEASE_SECONDS = 10.0
@@ -21,7 +22,7 @@ _RELEASE_SECONDS = 10.0
 
 def capture(actors: Mapping[int, Any], noun: str) -> dict[int, codec.Frozen]:
     """The attributes and global generators of each actor, once its earlier calls are done."""
-    adapters = rules.pack_adapters()
+    adapters = transfer.pack_adapters()
     calls = {key: actor.__ray_call__.remote(_freeze, adapters) for key, actor in actors.items()}
     try:
         return _gather(calls, noun)
@@ -72,7 +73,7 @@ def _gather(calls: Mapping[int, Any], noun: str) -> dict[int, Any]:
 
 
 def _freeze(worker: Any, adapters: Any) -> Parcel:
-    rules.install_adapters(adapters)
+    transfer.install_adapters(adapters)
     return Parcel(codec.freeze(worker, in_place=True, generators=True, strict=False))
 
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from registry import index
 from registry.declarations import is_declared
-from snapshot.codec.names import name_of
-from snapshot.codec.naming import CONSTANTS
+from snapshot.codec.code.by_name import CONSTANTS
+from snapshot.codec.code.names import name_of
 from snapshot.population.policies.survey import SCALARS, OpaqueError, Survey, kind_of
 
 OPTIMIZERS = "snapshot.torch:Optimizer"

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from registry import Registrar
 from snapshot.codec import Frozen, freeze
-from snapshot.deadline import DEFAULT_TIMEOUT
+from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.validate import whole
 from snapshot.errors import BusyError
-from snapshot.population.arguments import whole
 from snapshot.population.policies.mould import note_use
 from snapshot.population.policies.ownership import Parts
 from snapshot.population.policies.pouring import Spare, pour

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from snapshot.codec import Frozen, MemoryReader, freeze
-from snapshot.codec.stream import PROTOCOL, STREAM_BLOB, TABLE_BLOB
 from snapshot.population.policies.blueprint import OPTIMIZERS, Blueprint, has_rule
 from snapshot.population.policies.likeness import Likeness, memory_of
 from snapshot.population.policies.scattered import Scattered
 from snapshot.population.policies.survey import OpaqueError, Outline, Survey, survey
+from snapshot.stream_format.stream import PROTOCOL, STREAM_BLOB, TABLE_BLOB
 
 _USES_TO_PAY = 4
 """Taking a mould costs about as much as this many trips through the codec."""

@@ -8,9 +8,10 @@ from typing import Any, Self
 import ray
 
 from registry import products
-from snapshot.codec import Frozen, MemoryReader, freeze, paths
-from snapshot.codec.generators import capture_globals, restore_globals
-from snapshot.deadline import TIMEOUT
+from snapshot.codec import Frozen, MemoryReader, freeze
+from snapshot.codec.types.rng import capture_globals, restore_globals
+from snapshot.core import paths
+from snapshot.core.deadline import TIMEOUT
 from snapshot.errors import (
     BusyError,
     Problem,

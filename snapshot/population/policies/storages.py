@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from snapshot.codec.segments import Segments
+from snapshot.codec.memory.shared_segments import Segments
 
 _decoded: "weakref.WeakSet[Any]" = weakref.WeakSet()
 

@@ -21,7 +21,7 @@ import numpy as np
 from registry import products
 from registry.declarations import is_declared
 from snapshot import _native
-from snapshot.codec.names import name_of
+from snapshot.codec.code.names import name_of
 from snapshot.population.policies.storages import is_borrowed
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})

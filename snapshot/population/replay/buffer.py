@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from registry import Refusal, Registrar
-from snapshot.deadline import DEFAULT_TIMEOUT
-from snapshot.population.arguments import not_negative, whole
+from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.validate import not_negative, whole
 from snapshot.population.replay.columns import Array, to_columns, to_indexes, to_priorities
 from snapshot.population.replay.lifeline import current_node, ray_is_pickling
 from snapshot.population.replay.local import Address, LocalRows

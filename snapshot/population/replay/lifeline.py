@@ -22,9 +22,11 @@ def ray_is_pickling() -> bool:
     """Whether refs pickled now are counted. In any other pickle they would be held for good."""
     if current_node() is None:
         return False
-    from snapshot.actors import internals
+    from snapshot.ray_compat import (
+        pickling,
+    )
 
-    return internals.is_pickling_in_band()
+    return pickling.is_pickling_in_band()
 
 
 class Lifeline:
@@ -36,14 +38,17 @@ class Lifeline:
 
     def ref(self) -> Any:
         """An ObjectRef that keeps the value alive in this process."""
-        from snapshot.actors import internals
+        from snapshot.ray_compat import (
+            object_refs,
+            this_worker,
+        )
 
-        worker_id = internals.own_worker_id()
+        worker_id = this_worker.own_worker_id()
         # A ref means nothing after `ray.shutdown()`, and the process then gets a new id.
         if worker_id not in self._refs:
             # Ray stores bytes without pickling, so this does not disturb the pickle under way.
             ref = sys.modules["ray"].put(b"")
             _held[ref.binary()] = self._value
-            internals.when_out_of_scope(ref, _held.pop)
+            object_refs.when_out_of_scope(ref, _held.pop)
             self._refs.setdefault(worker_id, ref)
         return self._refs[worker_id]

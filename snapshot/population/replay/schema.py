@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from snapshot.population.arguments import not_negative, seconds, whole
+from snapshot.core.validate import not_negative, seconds, whole
 
 NUMBER_KINDS = "biufc"
 

@@ -10,7 +10,7 @@ from snapshot.errors import BusyError, SnapshotError
 
 
 @dataclass(frozen=True)
-class _Call:
+class _SentCall:
     worker: int
     ref: "ray.ObjectRef"
 
@@ -20,13 +20,13 @@ class Calls:
 
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
-        self._sent: deque[_Call] = deque()
+        self._sent: deque[_SentCall] = deque()
 
     def __len__(self) -> int:
         return len(self._sent)
 
     def add(self, worker: int, ref: "ray.ObjectRef") -> None:
-        self._sent.append(_Call(worker, ref))
+        self._sent.append(_SentCall(worker, ref))
 
     def take(self) -> Any:
         """The result of the oldest call."""

@@ -15,9 +15,9 @@ import ray
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from snapshot.deadline import DEFAULT_TIMEOUT
+from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.validate import not_negative, seconds, whole
 from snapshot.errors import BusyError
-from snapshot.population.arguments import not_negative, seconds, whole
 from snapshot.population.sampler.calls import Calls
 from snapshot.population.sampler.worker import Job, SamplerWorker
 

@@ -5,23 +5,23 @@
 //! [`Source`], checking every byte. docs/format.md describes the bytes.
 
 mod chunk;
+mod chunker;
 mod codec;
-mod cutting;
+mod direct_io;
 mod error;
 mod index;
-mod output;
+mod nontemporal;
 mod parallel;
 mod reader;
 mod sink;
 mod source;
-mod streaming;
 mod table;
 mod tracked;
 mod window;
 mod writer;
 
 pub use chunk::{CHUNK_BYTES, Chunk, Codec, ENTRY_BYTES, Hash, hash};
-pub use cutting::Blob;
+pub use chunker::Blob;
 pub use error::{Error, Fault, Result};
 pub use index::Index;
 pub use parallel::Tick;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::output::Output;
+use crate::direct_io::Output;
 use crate::parallel::lock;
 use crate::{Error, Result, Tick};
 

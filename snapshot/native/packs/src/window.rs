@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 
 use crate::codec::Compressor;
 use crate::parallel::lock;
-use crate::{CHUNK_BYTES, Chunk, Codec, Error, Hash, Result, hash, streaming};
+use crate::{CHUNK_BYTES, Chunk, Codec, Error, Hash, Result, hash, nontemporal};
 
 pub(crate) const WINDOW_BYTES: usize = 4 << 20;
 pub(crate) const SECTOR_BYTES: usize = 512;
@@ -117,7 +117,7 @@ impl Window {
 
     /// Keeps a copy whose hash [`Self::settle`] is to find, before the window is shrunk or taken.
     pub fn keep_unhashed(&mut self, bytes: &[u8], row: usize) {
-        streaming::copy(bytes, self.room(bytes.len()));
+        nontemporal::copy(bytes, self.room(bytes.len()));
         self.unhashed.push((self.chunks.len(), row));
         self.keep(0, bytes.len());
     }

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use crate::chunker::{Content, Cut, Cuts};
 use crate::codec::Compressor;
-use crate::cutting::{Content, Cut, Cuts};
 use crate::parallel::{self, lock};
 use crate::window::{self, WINDOW_BYTES, Window};
 use crate::{Blob, Chunk, Hash, Index, Result, Sink, Table, Tick, hash};

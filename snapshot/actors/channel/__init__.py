@@ -1,0 +1,1 @@
+"""A TCP connection from an actor to the driver, for what Ray's calls cannot carry."""

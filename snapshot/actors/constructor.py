@@ -1,0 +1,139 @@
+"""How an actor starts: with its constructor, empty for a restore, or again after a crash."""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.actor import ActorClass, ActorHandle
+
+from snapshot.actors import class_registry
+from snapshot.actors.options import to_plain
+from snapshot.actors.runtime import incoming
+from snapshot.errors import RestoreError
+from snapshot.ray_compat import (
+    actor_classes,
+    actor_creation,
+    gcs,
+    this_worker,
+)
+
+_KEYWORD = "_snapshot_birth"
+
+
+@dataclass(frozen=True)
+class StartArgs:
+    """A hidden argument of the constructor, since an actor cannot read its options back."""
+
+    options: dict[str, Any]
+    empty: bool = False
+
+
+def subclass_of(cls: Any) -> Any:
+    """The class that Ray will instantiate, made fit to exist without its state.
+
+    Ray takes an actor's `repr` once it has started, and ends it if that raises.
+    """
+    subclass: Any = actor_creation.actor_subclass(actor_classes.user_class(cls))
+    own_repr, own_getattr = subclass.__repr__, getattr(subclass, "__getattr__", None)
+
+    def __repr__(self: Any) -> str:
+        return type(self).__name__ if incoming.is_empty(self) else own_repr(self)
+
+    def __getattr__(self: Any, name: str) -> Any:
+        if incoming.is_empty(self) or own_getattr is None:
+            raise AttributeError(name)
+        return own_getattr(self, name)
+
+    if own_repr is not object.__repr__:
+        subclass.__repr__ = __repr__
+    if own_getattr is not None:
+        subclass.__getattr__ = __getattr__
+    return subclass
+
+
+def remote_class(subclass: Any, options: dict[str, Any]) -> ActorClass:
+    """`ray.remote`, for a class whose constructor is told how the actor is being started."""
+    constructor = subclass.__init__
+    signature = inspect.signature(constructor)
+
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        if _set_up(self, kwargs.pop(_KEYWORD, None)):
+            constructor(self, *args, **kwargs)
+
+    async def async_init(self: Any, *args: Any, **kwargs: Any) -> None:
+        if _set_up(self, kwargs.pop(_KEYWORD, None)):
+            await constructor(self, *args, **kwargs)
+
+    subclass.__init__ = async_init if inspect.iscoroutinefunction(constructor) else __init__
+    subclass.__init__.__name__ = "__init__"
+    actor_class = ray.remote(**options)(subclass) if options else ray.remote(subclass)
+    actor_creation.intercept_creation(actor_class, _Creator(actor_class, signature))
+    return actor_class
+
+
+class _Creator:
+    def __init__(self, actor_class: ActorClass, signature: inspect.Signature) -> None:
+        self.actor_class, self.signature = actor_class, signature
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker that is sent the class can load its actors too."""
+        vars(self).update(state)
+        class_registry.received(self.actor_class)
+
+    def __call__(self, args: Any = None, kwargs: Any = None, **options: Any) -> ActorHandle:
+        args, kwargs = args or (), dict(kwargs or {})
+        if _KEYWORD not in kwargs:  # With `get_if_exists`, Ray comes through here twice.
+            # Ray sees only the wrapper's signature, so a wrong call is caught here, as early.
+            kwargs.pop("_ray_trace_ctx", None)
+            self.signature.bind(None, *args, **kwargs)
+            kwargs[_KEYWORD] = _start_args(self.actor_class, options)
+        return actor_creation.create_actor(self.actor_class, args, kwargs, options)
+
+
+def start_empty(actor_class: ActorClass, options: dict[str, Any]) -> ActorHandle:
+    """Start an actor without running its constructor. It refuses calls until it is filled."""
+    start = _start_args(actor_class, options, empty=True)
+    return actor_class.options(**options).remote(**{_KEYWORD: start})
+
+
+def _start_args(actor_class: ActorClass, options: dict[str, Any], empty: bool = False) -> StartArgs:
+    groups = actor_creation.default_options(actor_class).get(
+        "concurrency_groups"
+    )  # Not in .options().
+    return StartArgs(to_plain(options | ({"concurrency_groups": groups} if groups else {})), empty)
+
+
+def _set_up(instance: Any, start: StartArgs | None) -> bool:
+    """Set this process up for its actor. Says whether the user's constructor should run."""
+    if this_worker.own_actor_id() is None or incoming.instance is not None:
+        return True  # A further, ordinary instance, as from `type(self)(...)`.
+    incoming.instance = instance
+    incoming.options = start.options if start else None
+    name = type(instance).__name__
+    may_restart = start is None or start.options.get("max_restarts")
+    if may_restart and gcs.own_record().num_restarts:
+        _restart(instance, name)
+        return False
+    if start and start.empty:
+        incoming.fault = f"{name} was called before its restore had filled it"
+        return False
+    return True
+
+
+def _restart(instance: Any, name: str) -> None:
+    """Ray would run the constructor again, and the run would go on from nothing in silence."""
+    traits = class_registry.declaration_of(instance)
+    lost = f"{name} crashed and was restarted, and its state is lost"
+    if traits is None:
+        incoming.fault = f"{lost}: a restored actor has no constructor arguments to start from"
+        raise RestoreError(incoming.fault)
+    if not traits.recover:
+        incoming.fault = f"{lost}: load the run again, or declare @snapshot.actor(recover=True)"
+        return
+    try:
+        # Recovery is a restore, which starts actors through this module.
+        importlib.import_module("snapshot.actors.recovery.restart").recover(instance)
+    except Exception as error:
+        incoming.fault = f"{lost}: {error}"

@@ -1,1 +1,0 @@
-"""Saving: finds the actors of a graph and captures them at one instant. Start at `rounds`."""

@@ -1,0 +1,1 @@
+"""`recover=True`: an actor that Ray has restarted reloads its own state."""

@@ -1,0 +1,112 @@
+"""Tells the cluster where actors with `recover=True` will find their state after a crash."""
+
+import os
+import pickle
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import ray
+import ray.cloudpickle
+
+from snapshot.actors import class_registry
+from snapshot.actors.class_lookup import Code, find_code
+from snapshot.actors.restore import ordering
+from snapshot.core.catalog import Catalog, Kind
+from snapshot.pipeline.source import Locator
+from snapshot.ray_compat import (
+    actor_handles,
+    gcs,
+    object_refs,
+    pickling,
+    this_worker,
+)
+from snapshot.storage import Vanished
+
+
+@dataclass
+class _Posted:
+    actors: set[bytes]
+    """Those that would recover from it."""
+    shared: list[ray.ObjectRef]
+    """What it lends out, which must live as long as it does."""
+    connection: object = field(default_factory=this_worker.connection_id)
+
+
+_posted: dict[bytes, _Posted] = {}
+"""This process's records, by key."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """A snapshot, and what stood for its nodes in this cluster when it was saved or loaded."""
+
+    locator: Locator
+    code: bytes
+    map_location: Any
+    actors: dict[int, tuple[bytes, bytes]]
+    """Each one's id, and a loan of its handle."""
+    shared: dict[int, tuple[Any, ...]]
+    groups: dict[int, bytes]
+
+
+@dataclass(frozen=True)
+class LiveNodes:
+    """What stands for a catalog's nodes in this cluster."""
+
+    catalog: Catalog
+    built: dict[int, Any]
+    map_location: Any = None
+
+    def publish(self, locator: Locator, code: Code | None = None) -> None:
+        handles = self._of_kind(Kind.ACTOR)
+        recovering = [number for number, each in handles.items() if class_registry.recovers(each)]
+        if not recovering:
+            return
+        needed: dict[int, int] = {}
+        for number in recovering:
+            needed |= ordering.heights(self.catalog, number, needed)
+        code = code or find_code(self.catalog, list(needed), None)
+        code = replace(code, bindings={n: b for n, b in code.bindings.items() if n in needed})
+        shared = {n: ray.put(each) for n, each in self._of_kind(Kind.SHARED).items() if n in needed}
+        record = Record(
+            locator,
+            pickling.dumps_code(code),
+            self.map_location,
+            {
+                n: (actor_handles.actor_id(h), actor_handles.lend_handle(h))
+                for n, h in handles.items()
+            },
+            {number: object_refs.lend_ref(ref) for number, ref in shared.items()},
+            {n: group.id.binary() for n, group in self._of_kind(Kind.PLACEMENT_GROUP).items()},
+        )
+        key = b"record/" + os.urandom(16)
+        gcs.post(key, ray.cloudpickle.dumps(record))
+        _posted[key] = _Posted({record.actors[n][0] for n in recovering}, list(shared.values()))
+        for identity in _posted[key].actors:
+            gcs.post(b"recover/" + identity, key)
+        _withdraw_outdated(key)
+
+    def _of_kind(self, kind: Kind) -> dict[int, Any]:
+        nodes = self.catalog.nodes
+        return {n: each for n, each in self.built.items() if nodes[n].kind is kind}
+
+
+def _withdraw_outdated(newest: bytes) -> None:
+    for key, posted in list(_posted.items()):
+        if posted.connection is not this_worker.connection_id():
+            del _posted[key]
+        elif key != newest:
+            others = posted.actors - _posted[newest].actors
+            posted.actors = {each for each in others if gcs.actor_state(each) != "DEAD"}
+            if not posted.actors:
+                gcs.withdraw(key)
+                del _posted[key]
+
+
+def find(identity: bytes) -> Record | None:
+    key = gcs.fetch(b"recover/" + identity)
+    if key is None:
+        return None
+    if (data := gcs.fetch(key)) is None:
+        raise Vanished("the record of its snapshot has just been replaced")
+    return pickle.loads(data)

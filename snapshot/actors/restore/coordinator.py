@@ -1,0 +1,235 @@
+"""Brings a graph of actors back.
+
+First everything that can be checked is. Then every actor starts empty, so that all handles exist
+and cycles need no order; each is filled; hooks run; generators are set. Any failure ends what was
+started.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, Self
+
+import ray
+from ray.actor import ActorClass
+
+from snapshot import codec
+from snapshot.actors import constructor
+from snapshot.actors.channel.blob_transfer import serve_downloads
+from snapshot.actors.channel.connection import Listener
+from snapshot.actors.class_lookup import Code, find_code
+from snapshot.actors.options import UNSET, from_plain, group_of
+from snapshot.actors.recovery import records
+from snapshot.actors.restore import agent, ordering, preflight, ref_values
+from snapshot.actors.restore.phases import run_phase
+from snapshot.actors.runtime import control
+from snapshot.core.catalog import Kind
+from snapshot.core.deadline import Deadline
+from snapshot.errors import ROOT
+from snapshot.pipeline.info import ActorInfo
+from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.ray_compat import (
+    actor_creation,
+    actor_handles,
+    gcs,
+    pickling,
+)
+
+_DYING_SECONDS = 10.0
+_NEED_NO_CLUSTER = (Kind.ROOT, Kind.SHARED, Kind.ACTOR_CLASS)
+
+
+@dataclass
+class Restore:
+    source: Source
+    options: LoadOptions
+    code: Code
+    start: int = 0
+    """The node that is decoded in this process, and from which the rest are reached."""
+    built: dict[int, Any] = field(default_factory=dict)
+    """What stands for each node: a handle, a ref, a class, a group or a shared object."""
+
+    def __post_init__(self) -> None:
+        self._nodes = self.source.catalog.nodes
+        self._deadline = Deadline(self.options.timeout)
+        self._heights = ordering.heights(self.source.catalog, self.start, self.built)
+        del self._heights[self.start]
+        self._actors = self._of_kind(Kind.ACTOR)
+        self._packed: dict[int, agent.Packed] = {}
+
+    @classmethod
+    def plan(cls, source: Source, options: LoadOptions) -> Self:
+        needed = list(ordering.heights(source.catalog, 0))
+        return cls(source, options, find_code(source.catalog, needed, options.renames))
+
+    def run(self, into: object = None) -> "codec.Decoded":
+        try:
+            with ExitStack() as undo:
+                self._start_all(undo)
+                decoded = self._fill_all(into, undo)
+                if self.start == 0 and self.source.locator:
+                    live = records.LiveNodes(
+                        self.source.catalog, self.built, self.options.map_location
+                    )
+                    live.publish(self.source.locator, self.code)
+                undo.pop_all()
+                return decoded
+        finally:
+            self.built.clear()  # A traceback may keep this object.
+
+    def _of_kind(self, kind: Kind) -> list[int]:
+        return [number for number in self._heights if self._nodes[number].kind is kind]
+
+    def _start_all(self, undo: ExitStack) -> None:
+        self.built |= {n: self.code.classes[n] for n in self._of_kind(Kind.ACTOR_CLASS)}
+        chosen = {number: self._options_for(number) for number in self._actors}
+        if all(self._nodes[number].kind in _NEED_NO_CLUSTER for number in self._heights):
+            return
+        if not ray.is_initialized():
+            ray.init()  # As the first `.remote()` of a new run would.
+        groups = {*self._of_kind(Kind.PLACEMENT_GROUP), *map(group_of, chosen.values())}
+        groups -= {None, *self.built}
+        requests = [self._actor_request(number, options) for number, options in chosen.items()]
+        requests += [self._group_request(number) for number in groups]
+        preflight.check_names(requests, self._deadline)
+        preflight.check_labels(requests)
+        preflight.wait_for_resources(requests, self._deadline)
+        for number in groups:
+            self.built[number] = ray.util.placement_group(**self._nodes[number].options)
+            undo.callback(ray.util.remove_placement_group, self.built[number])
+        started: list[Any] = []
+        undo.callback(_end, started)
+        for number in sorted(chosen):
+            options = from_plain(chosen[number], self.built.__getitem__)
+            self.built[number] = constructor.start_empty(self.code.classes[number], options)
+            started.append(self.built[number])
+
+    def _options_for(self, number: int) -> dict[str, Any]:
+        node, given = self._nodes[number], self.options.actor_options
+        if callable(given):
+            given = given(ActorInfo.of(node, self.source.part_sizes))
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"actor_options gave {given!r} for {node.path or ROOT}, not a dict")
+        defaults = actor_creation.default_options(self.code.classes[number])
+        if not node.declared:
+            defaults |= {name: value for name, value in UNSET.items() if name in defaults}
+        options = {**defaults, **node.options, **(given or {})}
+        options.pop("concurrency_groups", None)  # They belong to the class.
+        options.pop("get_if_exists", None)
+        if given:
+            try:
+                actor_creation.check_options({**options, **_without_plain_strategy(options)})
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"actor_options for {node.path or ROOT}: {error}") from None
+        return options
+
+    def _actor_request(self, number: int, options: dict[str, Any]) -> preflight.ResourceRequest:
+        strategy = options.get("scheduling_strategy")
+        grouped = group_of(options) is not None or hasattr(strategy, "placement_group")
+        resources = {} if grouped else actor_creation.resources_of(options)
+        return preflight.ResourceRequest(
+            self._nodes[number].path, options, [resources] if resources else []
+        )
+
+    def _group_request(self, number: int) -> preflight.ResourceRequest:
+        node = self._nodes[number]
+        return preflight.ResourceRequest(
+            node.path, node.options, node.options["bundles"], is_group=True
+        )
+
+    def _fill_all(self, into: object, undo: ExitStack) -> "codec.Decoded":
+        for number in ordering.values_in_order(self.source.catalog, list(self._heights)):
+            decoded, kind = self._decode(number), self._nodes[number].kind
+            if kind is Kind.SHARED:
+                decoded.run_hooks()
+                self.built[number] = decoded.value
+            else:
+                self.built[number] = ref_values.revive(decoded.value, kind is Kind.FAILED_REF)
+        hooked = self._fill_actors() if self._actors else []
+        decoded = self._decode(self.start, into)
+        undo.callback(decoded.discard)
+        # An actor's hook may call those that it holds, so theirs run first.
+        for _, level in groupby(sorted(hooked, key=self._heights.__getitem__), self._heights.get):
+            self._in_actors("running after_restore()", level, agent.run_hooks)
+        if into is None:
+            decoded.run_hooks()
+        self._in_actors("setting generators", self._actors, agent.finish)
+        return decoded
+
+    def _decode(self, number: int, into: object = None) -> "codec.Decoded":
+        node = self._nodes[number]
+        return codec.decode(
+            self.source.reader_of(number),
+            dict(node.header),
+            self.code.bindings[number],
+            externals=[self.built[link] for link in node.links],
+            into=into,
+            map_location=self.options.map_location,
+        )
+
+    def _fill_actors(self) -> list[int]:
+        """Returns those that have hooks."""
+        self._in_actors("starting", self._actors, agent.arrive)
+        kept = ordering.kept_alive(self.source.catalog, self.start)
+        with closing(Listener(self._deadline)) as listener:
+            listener.handlers["download"] = serve_downloads(self.source.reader, self._deadline)
+
+            def order(number: int) -> agent.FillRequest:
+                node = self._nodes[number]
+                assert node.part is not None
+                externals = [self.built[link] for link in node.links]
+                for place, link in enumerate(node.links):
+                    # A strong handle here could close a cycle, and its actors would never end.
+                    if place in node.weak and (link in kept or link == number):
+                        loan = actor_handles.lend_handle(externals[place])
+                        externals[place] = actor_handles.borrow_handle(loan)
+                return agent.FillRequest(
+                    node.part,
+                    self.source.reader(node.part),
+                    dict(node.header),
+                    self._pack(self.code.bindings[number]),
+                    [self._pack(e) if isinstance(e, ActorClass) else e for e in externals],
+                    self.options.map_location,
+                    listener.address,
+                )
+
+            hooks = self._in_actors("reading state", self._actors, agent.fill, order)
+        return [number for number in self._actors if hooks[number]]
+
+    def _pack(self, code: object) -> agent.Packed:
+        if id(code) not in self._packed:
+            self._packed[id(code)] = agent.Packed(pickling.dumps_code(code))
+        return self._packed[id(code)]
+
+    def _in_actors(
+        self,
+        phase: str,
+        numbers: Iterable[int],
+        function: Callable[..., Any],
+        *makers: Callable[[int], object],
+    ) -> dict[int, Any]:
+        calls = {
+            number: control.send(self.built[number], function, *(make(number) for make in makers))
+            for number in numbers
+        }
+        return run_phase(phase, calls, self.source.catalog, self.built.__getitem__, self._deadline)
+
+
+def _without_plain_strategy(options: Mapping[str, Any]) -> dict[str, Any]:
+    is_plain = isinstance(options.get("scheduling_strategy"), dict)
+    return {"scheduling_strategy": None} if is_plain else {}
+
+
+def _end(handles: list[Any]) -> None:
+    """Kill them, and wait until their names are free for another try."""
+    alive = [actor_handles.actor_id(handle) for handle in handles]
+    while handles:
+        ray.kill(handles.pop())
+    patience = Deadline(_DYING_SECONDS)
+    while alive and not patience.expired:
+        if gcs.actor_state(alive[-1]) == "DEAD":
+            alive.pop()
+        else:
+            time.sleep(0.01)

@@ -1,0 +1,122 @@
+"""Wraps an actor class's methods, so that both ends of a call know that it is unfinished."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any
+
+# The wrappers travel to the workers by value. Reaching the ledger through its module keeps it
+# from being copied along with them.
+from snapshot.actors.runtime import incoming, outgoing
+
+_NOT_CALLS = frozenset(
+    {
+        "__class_getitem__",
+        "__del__",
+        "__delattr__",
+        "__getattr__",
+        "__getattribute__",
+        "__init__",
+        "__init_subclass__",
+        "__new__",
+        "__ray_ready__",
+        "__ray_shutdown__",
+        "__ray_terminate__",
+        "__setattr__",
+    }
+)
+
+
+class CalledByRay:
+    """Gives Ray, which looks on the class, the tracked method, and `self.method` the plain one.
+
+    So an actor's calls to itself cost nothing, and its own threads do not count as calls.
+    """
+
+    def __init__(self, tracked: Callable[..., Any], plain: Any) -> None:
+        self.tracked, self.plain = tracked, plain
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self.tracked if instance is None else self.plain.__get__(instance, owner)
+
+
+def track_methods(cls: type) -> dict[str, Any]:
+    """Wrap the methods of `cls` in place. Returns the ordinary ones as they were, by name."""
+    plain = {}
+    for name, method in inspect.getmembers(cls, _is_method):
+        if name in _NOT_CALLS:
+            continue
+        written = inspect.getattr_static(cls, name)
+        if isinstance(written, staticmethod | classmethod):
+            setattr(cls, name, type(written)(_tracked(name, written.__func__)))
+        elif not inspect.ismethod(method):
+            setattr(cls, name, _tracked(name, method))
+            plain[name] = written
+    return plain
+
+
+def untrack_own_calls(cls: type, plain: dict[str, Any]) -> None:
+    """Call after `ray.remote`, which replaces each method with a wrapper of its own."""
+    for name, method in plain.items():
+        setattr(cls, name, CalledByRay(getattr(cls, name), method))
+
+
+def _is_method(value: object) -> bool:
+    cython = type(value).__name__ == "cython_function_or_method"
+    return inspect.isfunction(value) or inspect.ismethod(value) or cython
+
+
+def _tracked(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    # Ray reads `@ray.method` options from the innermost function. The wrapper takes them over
+    # and has no `__wrapped__`, which makes it the innermost and leaves the user's function alone.
+    innermost = inspect.unwrap(method)
+    wrapper = _wrap(name, method, innermost)
+    wrapper.__dict__.update({**method.__dict__, **innermost.__dict__})
+    for inherited in ("__wrapped__", "__ray_tracing_wrapped__"):
+        wrapper.__dict__.pop(inherited, None)
+    for attribute in ("__name__", "__qualname__", "__doc__"):
+        setattr(wrapper, attribute, getattr(method, attribute))
+    wrapper.__signature__ = inspect.signature(innermost)
+    inner = getattr(innermost, "__ray_invocation_decorator__", None)
+    wrapper.__ray_invocation_decorator__ = outgoing.CallTracker(name, inner)
+    return wrapper
+
+
+def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) -> Any:
+    """Ray tells the four kinds of function apart, so each needs a wrapper of its own kind."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        strand = incoming.enter(name)
+        try:
+            return method(*args, **kwargs)
+        finally:
+            incoming.leave(strand)
+
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        strand = incoming.enter(name)
+        try:
+            return (yield from method(*args, **kwargs))
+        finally:
+            incoming.leave(strand)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        strand = incoming.enter(name)
+        try:
+            return await method(*args, **kwargs)
+        finally:
+            incoming.leave(strand)
+
+    async def async_generator(*args: Any, **kwargs: Any) -> Any:
+        strand = incoming.enter(name)
+        try:
+            async with aclosing(method(*args, **kwargs)) as items:
+                async for item in items:
+                    yield item
+        finally:
+            incoming.leave(strand)
+
+    if inspect.isasyncgenfunction(innermost):
+        return async_generator
+    if inspect.isgeneratorfunction(innermost):
+        return generator
+    return coroutine if inspect.iscoroutinefunction(method) else function

@@ -1,0 +1,115 @@
+"""The actor's side of a cut: it reports how busy it is, and captures its state when told."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from snapshot import codec
+from snapshot.actors import class_registry, transfer
+from snapshot.actors.options import own_options
+from snapshot.actors.runtime import control, incoming, outgoing
+from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
+from snapshot.actors.save.upload import Delivery
+from snapshot.codec.code.identity import Edition
+from snapshot.core.catalog import Kind
+from snapshot.core.deadline import limit
+from snapshot.ray_compat import (
+    actor_creation,
+    this_worker,
+)
+
+Version = tuple[bytes, int, int]
+"""Equal twice only if the actor has done nothing in between that a cut can see."""
+
+
+@dataclass(frozen=True)
+class ActorStatus:
+    version: Version
+    running: tuple[str, ...]
+    """Its methods that are neither finished nor parked."""
+    parked: bool
+    """Something of it waits at a safepoint."""
+    excused: frozenset[bytes]
+    """The task ids of the Ray calls that do."""
+    deaf: bool
+    """It is parked with its event loop blocked, so calls to it wait."""
+    unfinished: dict[bytes, outgoing.Unfinished]
+    fault: str | None
+
+
+@dataclass(frozen=True)
+class CaptureRequest:
+    """Capture these nodes, provided that the actor is idle and still at `version`."""
+
+    version: Version
+    keys: tuple[Key, ...]
+    delivery: Delivery
+    adapters: tuple[transfer.PackedAdapter, ...]
+    by_value: frozenset["codec.NameClaim"]
+    """Code that looks like the main script's from here, but has no name there."""
+
+
+@dataclass(frozen=True)
+class CaptureReply:
+    status: ActorStatus
+    encoded_nodes: dict[Key, EncodedNode] = field(default_factory=dict)
+
+
+def status() -> ActorStatus:
+    # In this order: what starts after the version is read shows in the next one, and what a call
+    # sends before it ends is in the outbox by then.
+    version = (incoming.INCARNATION, incoming.started, outgoing.sent)
+    calls = incoming.calls()
+    parked = set(incoming.resting())
+    return ActorStatus(
+        version,
+        running=tuple(call.method for call in calls if call not in parked),
+        parked=bool(parked),
+        excused=frozenset(call.task.binary() for call in parked if not call.adopted),
+        deaf=any(call.blocks_loop for call in parked),
+        unfinished=outgoing.unfinished(),
+        fault=incoming.fault,
+    )
+
+
+def visit(instance: Any, order: CaptureRequest | None) -> CaptureReply:
+    if order is None:
+        return CaptureReply(status())
+    with incoming.frozen(), limit(order.delivery.address.timeout):
+        now = status()
+        if now.running or now.version != order.version:
+            return CaptureReply(now)
+        transfer.install_adapters(order.adapters)
+        own = encode_node(instance, in_place=True, generators=True, by_value=order.by_value)
+        own.spec = spec = _spec(instance, now)
+        shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
+        encoded_nodes = {
+            key: own if key[0] is Kind.ACTOR else encode_node(shared[key], by_value=order.by_value)
+            for key in order.keys
+            if key[0] is Kind.ACTOR or key in shared
+        }
+        for encoded in encoded_nodes.values():
+            encoded.payload = None if encoded.problems else order.delivery.deliver(encoded.payload)
+            if not (spec.traits and spec.traits.recover):
+                # Only a recovery needs the driver to hold shared objects themselves.
+                encoded.links = [
+                    replace(link, target=None) if link.key[0] is Kind.SHARED else link
+                    for link in encoded.links
+                ]
+        return CaptureReply(now, encoded_nodes)
+
+
+def _spec(instance: Any, now: ActorStatus) -> ActorSpec:
+    options = own_options()
+    if control.is_registered(instance):
+        guarantee = "safepoint" if now.parked else "cut"
+    elif actor_creation.is_async(type(instance)):
+        guarantee = "between-awaits"
+    elif this_worker.own_max_concurrency() > 1 or actor_creation.has_concurrency_groups(
+        type(instance)
+    ):
+        guarantee = "unguarded"
+    else:
+        guarantee = "between-calls"
+    name, traits = class_registry.own_name(instance), class_registry.declaration_of(instance)
+    edition = Edition.of(type(instance)) if "<locals>" in name and not traits else None
+    return ActorSpec(name, options, guarantee, traits, edition)

@@ -1,0 +1,76 @@
+"""What a cut needs once it meets an actor, and the wave that captures the actors."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from snapshot import codec
+from snapshot.actors import transfer
+from snapshot.actors.channel.connection import Listener
+from snapshot.actors.runtime import outgoing
+from snapshot.actors.save import upload
+from snapshot.actors.save.agent import CaptureRequest, Version
+from snapshot.actors.save.nodes import EncodedNode, Key
+from snapshot.actors.save.peers import Peer, Peers
+from snapshot.actors.save.quiescence import Quiescence, tick
+from snapshot.pipeline.sink import Sink
+
+
+class CaptureRound:
+    def __init__(self, sink: Sink, cleanup: ExitStack) -> None:
+        self._deadline = sink.deadline
+        listener = Listener(sink.deadline)
+        sink.on_close(listener.close)  # Background writes report after the cut has ended.
+        self.receiver = upload.Receiver(sink, listener)
+        self.peers = Peers(listener)
+        self.quiescence = Quiescence(self.peers, sink.deadline)
+        self._adapters = transfer.pack_adapters()
+        self._by_value: frozenset[codec.NameClaim] = frozenset()
+        cleanup.callback(self.peers.close)
+        cleanup.callback(self.quiescence.close)
+        cleanup.enter_context(outgoing.other_threads_held())
+
+    def order(self, member: Peer, keys: list[Key], wanted: bool) -> None:
+        """With no keys, the actor only confirms that it has not moved."""
+        assert member.status is not None
+        how = self.receiver.delivery(wanted)
+        order = CaptureRequest(
+            member.status.version, tuple(keys), how, self._adapters, self._by_value
+        )
+        self.peers.ask(member, order if keys else None)
+
+    def gather(
+        self, members: list[Peer], keep: Callable[[Key, EncodedNode, Version], None]
+    ) -> bool:
+        """Wait for the replies to `order`. Says whether each actor was as it had been."""
+        self._deadline.touch()
+        unmoved = 0
+        while waiting := [member for member in members if member.question is not None]:
+            for member, reply in self.peers.answers(waiting, tick(len(members))):
+                self._deadline.touch()
+                before, member.status = member.status, reply.status
+                encoded_nodes = {
+                    k: p for k, p in reply.encoded_nodes.items() if self._names_hold(p, member)
+                }
+                for key, encoded in encoded_nodes.items():
+                    keep(key, encoded, reply.status.version)
+                ordered = len(member.order.keys) if member.order else 0
+                if (
+                    before
+                    and before.version == reply.status.version
+                    and len(encoded_nodes) == ordered
+                ):
+                    unmoved += 1
+                else:
+                    member.trouble = "kept starting new calls"
+            if late := [member for member in waiting if member.question is not None]:
+                if self._deadline.expired:
+                    raise self.quiescence.error(members, "capturing the actors")
+                self.peers.call_in(late)
+        return unmoved == len(members) and not self.quiescence.busy(members)
+
+    def _names_hold(self, encoded: EncodedNode, member: Peer) -> bool:
+        """An actor cannot tell what the main script has. What it lacks goes by value next round."""
+        told = member.order.by_value if member.order else frozenset()
+        missing = codec.refuted(encoded.claims) - told
+        self._by_value |= missing
+        return not missing

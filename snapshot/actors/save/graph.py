@@ -1,0 +1,144 @@
+"""The pieces that a cut has gathered, as a graph from the root, and at last as a catalog."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from snapshot.actors import class_registry
+from snapshot.actors.options import group_of, with_group
+from snapshot.actors.save.nodes import ROOT, EncodedNode, Key, Link
+from snapshot.codec.code.identity import Edition
+from snapshot.core import paths
+from snapshot.core.catalog import Catalog, Kind, Node
+from snapshot.errors import Problem
+from snapshot.pipeline.sink import PartFuture
+from snapshot.ray_compat import (
+    gcs,
+)
+
+_SUPERSEDED = "a load would use a newer class of this name: give each its own __qualname__"
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A node, by the shortest way to it."""
+
+    key: Key
+    path: str
+    target: Any
+    holder: Key
+
+    @property
+    def kind(self) -> Kind:
+        return self.key[0]
+
+
+class NodeGraph:
+    def __init__(self, root: EncodedNode) -> None:
+        self.encoded_nodes = {ROOT: root}
+
+    def walk(self) -> list[Reached]:
+        """Every node that the pieces at hand lead to, breadth first."""
+        reached = [Reached(ROOT, "", None, ROOT)]
+        seen = {ROOT}
+        for node in reached:
+            for link in self._links(node.key):
+                if link.key not in seen:
+                    seen.add(link.key)
+                    path = paths.join(node.path, link.path)
+                    reached.append(Reached(link.key, path, link.target, node.key))
+        return reached
+
+    def _links(self, key: Key) -> Iterator[Link]:
+        if encoded := self.encoded_nodes.get(key):
+            yield from encoded.links
+            if encoded.spec and (group := group_of(encoded.spec.options)):
+                yield Link((Kind.PLACEMENT_GROUP, group), "")
+
+    def name_problems(self, reached: list[Reached]) -> Iterator[Problem]:
+        """Classes that a load would take for each other."""
+        tokens = class_registry.registered_tokens()
+        for node in reached:
+            encoded = self.encoded_nodes.get(node.key)
+            if encoded is None or encoded.spec is None:
+                continue
+            name, traits = encoded.spec.class_name, encoded.spec.traits
+            if (
+                traits
+                and "<locals>" in name
+                and tokens.setdefault(name, traits.token) != traits.token
+            ):
+                reason = "another actor class has this name too: give each its own __qualname__"
+                yield Problem(node.path, name, reason)
+
+    def catalog(self, future_for: Callable[[Any], PartFuture]) -> tuple[Catalog, list[PartFuture]]:
+        reached = self.walk()
+        numbers = {node.key: number for number, node in enumerate(reached)}
+        nodes: list[Node] = []
+        futures: list[PartFuture] = []
+        for each in reached:
+            encoded = self.encoded_nodes[each.key]
+            kind = Kind.FAILED_REF if encoded.failed else each.kind
+            links = tuple(numbers[link.key] for link in encoded.links)
+            weak = tuple(place for place, link in enumerate(encoded.links) if link.weak)
+            node = Node(kind, each.path, header=encoded.header, links=links, weak=weak)
+            if kind not in (Kind.ACTOR_CLASS, Kind.PLACEMENT_GROUP):
+                node = replace(node, part=len(futures))
+                futures.append(future_for(encoded.payload))
+            if spec := encoded.spec:
+                options = spec.options
+                if group := group_of(options):
+                    options = with_group(options, numbers[Kind.PLACEMENT_GROUP, group])
+                node = replace(
+                    node,
+                    class_name=spec.class_name,
+                    options=options,
+                    guarantee=spec.guarantee,
+                    declared=spec.traits.declared if spec.traits else {},
+                )
+            nodes.append(node)
+        return Catalog(tuple(nodes), tuple(self.losses(reached))), futures
+
+    def live_nodes(self) -> dict[int, Any]:
+        """By the catalog's numbers, the handles, placement groups and shared objects at hand."""
+        links = [link for encoded in self.encoded_nodes.values() for link in encoded.links]
+        targets = {link.key: link.target for link in links if link.target is not None}
+        live = {}
+        for number, node in enumerate(self.walk()):
+            if node.kind is Kind.PLACEMENT_GROUP:
+                live[number] = gcs.placement_group(bytes.fromhex(node.key[1]))
+            elif node.kind in (Kind.ACTOR, Kind.SHARED) and node.key in targets:
+                live[number] = targets[node.key]
+        return live
+
+    def losses(self, reached: list[Reached]) -> list[Problem]:
+        encoded_nodes = ((self.encoded_nodes.get(node.key), node.path) for node in reached)
+        own = [
+            loss
+            for encoded, path in encoded_nodes
+            if encoded
+            for loss in located(encoded.losses, path)
+        ]
+        return [*own, *self._superseded(reached)]
+
+    def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
+        """Plain actors whose class has been made again, with other values."""
+        local = [
+            (node.path, spec.class_name, spec.edition)
+            for node in reached
+            if (encoded := self.encoded_nodes.get(node.key))
+            and (spec := encoded.spec)
+            and spec.edition
+        ]
+        if not local:
+            return
+        known, used = class_registry.known(), {name for _, name, _ in local}
+        newest = {name: Edition.of(known[name]) for name in used & known.keys()}
+        for path, name, edition in local:
+            if name in newest and not edition.is_like(newest[name]):
+                yield Problem(path, name, _SUPERSEDED)
+
+
+def located(problems: list[Problem], path: str) -> list[Problem]:
+    """A piece's problems, with their paths from the root."""
+    return [replace(problem, path=paths.join(path, problem.path)) for problem in problems]

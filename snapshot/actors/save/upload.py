@@ -1,0 +1,105 @@
+"""How an actor's blobs reach the snapshot: directly, in its reply, later, or as a stream."""
+
+import os
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from snapshot.actors.channel import blob_transfer
+from snapshot.actors.channel.connection import Connection, Heartbeat, Listener, ListenerAddress
+from snapshot.codec import MemoryReader
+from snapshot.errors import SnapshotError
+from snapshot.pipeline.sink import PartFuture, Sink, filled
+from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_pieces, blob_size
+
+_REPLY_BYTES = 64 << 10
+"""A file and a sync for each tiny state would cost far more than the bytes do."""
+
+
+@dataclass(frozen=True)
+class Promise:
+    """Stands for a part that its actor is writing in the background."""
+
+    token: bytes
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The actor's end."""
+
+    address: ListenerAddress
+    write_handle: WriteHandle | None
+    keeps: bool
+    background: bool
+
+    def deliver(self, blobs: list[Blob]) -> Any:
+        """When this returns, the live state is free to change."""
+        if not self.keeps:
+            return None
+        if self.write_handle is None:
+            return MemoryReader(blobs)
+        if sum(map(blob_size, blobs)) < _REPLY_BYTES:
+            return [b"".join(map(bytes, blob_pieces(blob))) for blob in blobs]
+        if not self.write_handle.reachable():
+            return blob_transfer.upload(self.address, blobs)
+        with Heartbeat(self.address) as heartbeat:
+            if not (self.background and isinstance(self.write_handle, StoreWriteHandle)):
+                return self.write_handle.write([blobs], heartbeat)[0]
+            staged = self.write_handle.stage([blobs], heartbeat)
+        promise = Promise(os.urandom(16))
+        connection = self.address.dial_or_explain("promise", promise.token)
+        threading.Thread(target=self._keep_promise, args=(staged, connection), daemon=True).start()
+        return promise
+
+    def _keep_promise(self, staged: Staged, connection: Connection) -> None:
+        with connection, Heartbeat(self.address) as heartbeat, suppress(OSError):
+            try:
+                outcome: object = staged.write(heartbeat)[0]
+            except Exception as error:
+                outcome = error
+            connection.send(outcome)
+
+
+class Receiver:
+    """The driver's end."""
+
+    def __init__(self, sink: Sink, listener: Listener) -> None:
+        self._sink, self._address = sink, listener.address
+        self._promised: dict[bytes, PartFuture] = {}
+        listener.handlers["promise"] = self._await_promise
+        if sink.write_handle is not None:
+            listener.handlers["upload"] = blob_transfer.Uploads(
+                sink.write_handle, sink.deadline
+            ).take
+
+    def delivery(self, wanted: bool) -> Delivery:
+        sink = self._sink
+        return Delivery(self._address, sink.write_handle, wanted and sink.keeps, sink.background)
+
+    def future_for_promise(self, promise: Promise) -> PartFuture:
+        return self._promised.setdefault(promise.token, PartFuture())
+
+    def _await_promise(self, connection: Connection, token: bytes) -> None:
+        future = self.future_for_promise(Promise(token))
+        try:
+            outcome = connection.receive()
+        except OSError:
+            outcome = SnapshotError(
+                "the actor died before it had written its state: "
+                "wait for a background save before ray.kill() or ray.shutdown()"
+            )
+        if isinstance(outcome, BaseException):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
+
+
+def future_for(payload: Any, sink: Sink, receiver: Receiver | None) -> PartFuture:
+    """Turn whatever a piece's payload has become into a slot."""
+    if isinstance(payload, list):
+        return sink.add(payload)
+    if isinstance(payload, Promise) and receiver:
+        return receiver.future_for_promise(payload)
+    return payload if isinstance(payload, Future) else filled(payload)

@@ -1,0 +1,1 @@
+"""Building blocks that several libraries' adapters share. Nothing here registers one."""

@@ -1,0 +1,92 @@
+"""Adapters that save a library's object as its attributes, less those tied to its process."""
+
+from collections.abc import Callable, Iterable
+from importlib import metadata
+from typing import Any
+
+from registry import Refusal, Registrar
+from registry.declarations import declaration_of, is_declared
+from snapshot.codec import spares
+from snapshot.codec.types import instance_state
+
+Attributes = dict[str, Any]
+
+_VERSION = "__class_version__"
+
+
+def adapt(
+    registrar: Registrar,
+    cls: type,
+    get_state: Callable[[Any], Attributes],
+    set_state: Callable[[Any, Attributes], None],
+) -> None:
+    """Register an adapter for `cls` and its subclasses, whose state may lead back to them."""
+
+    def get_versioned(obj: object) -> Attributes:
+        state = get_state(obj)
+        if state is NotImplemented or not is_declared(type(obj)):
+            return state
+        return {**state, _VERSION: declaration_of(type(obj)).version}
+
+    def set_versioned(obj: object, state: Attributes) -> None:
+        # A user's subclass may declare transient attributes and a version of its own.
+        declaration, state = declaration_of(type(obj)), dict(state)
+        blanks = instance_state.blanks(type(obj), declaration.transient)
+        version = state.pop(_VERSION, 1)
+        instance_state.restore(
+            obj, state, version, declaration, lambda saved: set_state(obj, blanks | saved)
+        )
+
+    registrar.adapter(
+        cls,
+        get_state=get_versioned,
+        set_state=set_versioned,
+        allocate=spares.allocate,
+        subclasses=True,
+    )
+
+
+def attributes_of(obj: object, *names: str) -> Attributes:
+    """The attributes of `obj` but the transient ones and the named ones, which it must have."""
+    require(obj, *names)
+    left_out = declaration_of(type(obj)).transient.union(names)
+    return {name: value for name, value in every_attribute(obj).items() if name not in left_out}
+
+
+def every_attribute(obj: object) -> Attributes:
+    """Those in `__dict__` and those in slots, whatever the class's `__getstate__` would give."""
+    return dict(instance_state.attributes_of(object.__getstate__(obj)) or {})
+
+
+def replace(obj: object, attributes: Attributes) -> None:
+    """Leave `obj` with exactly these attributes, past any `__setattr__`."""
+    getattr(obj, "__dict__", {}).clear()
+    for name in every_attribute(obj):
+        object.__delattr__(obj, name)
+    instance_state.set_attributes(obj, attributes)
+
+
+def require(obj: object, *names: str) -> None:
+    """Refuse to go on unless `obj` has these attributes, which no library promises."""
+    # Not `hasattr`: wrappers would answer for what they wrap.
+    missing = [name for name in names if name not in vars(obj) and not hasattr(type(obj), name)]
+    if missing:
+        raise moved(type(obj), missing)
+
+
+def moved(owner: Any, names: Iterable[str]) -> Refusal:
+    """The error for a class or function that lacks what its adapter reads."""
+    packages = (base.__module__.partition(".")[0] for base in getattr(owner, "__mro__", [owner]))
+    versions = {name: _version(name) for name in packages}
+    found = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    return Refusal(
+        f"{owner.__qualname__} has no {', '.join(names)} in {found or 'this version'}: "
+        "install a version that ray-snapshot lists as tested, or register an adapter of your own"
+    )
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,1 @@
+"""Adapters for the TensorBoard writers of torch and tensorboardX."""

@@ -1,8 +1,0 @@
-"""tensorboardX's writer, which RLlib and Tune install."""
-
-from tensorboardX import SummaryWriter
-
-from registry import Registrar
-from snapshot.adapters.event_writers import adapt_writer
-
-adapt_writer(Registrar("snapshot.tensorboardx"), SummaryWriter, folder="logdir")

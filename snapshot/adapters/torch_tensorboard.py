@@ -1,8 +1,0 @@
-"""torch's TensorBoard writer."""
-
-from torch.utils.tensorboard import SummaryWriter
-
-from registry import Registrar
-from snapshot.adapters.event_writers import adapt_writer
-
-adapt_writer(Registrar("snapshot.tensorboard"), SummaryWriter, folder="log_dir")

@@ -1,0 +1,136 @@
+"""Takes and gives state wherever an object lives: in this process, or in an actor."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from registry import index, products
+from snapshot import codec
+from snapshot.api.copy_state import overwriting
+from snapshot.core import deadline
+from snapshot.errors import Problem, SnapshotError
+
+
+@dataclass(frozen=True)
+class Taken:
+    state: Any
+    """A `Frozen`, or the ref of one: from actor to actor it does not pass through the caller."""
+    links: dict[int, tuple[str, object]]
+    """The path and value of each actor or shared object in it, by its number as an external."""
+    problems: Sequence[Problem]
+    losses: Sequence[Problem]
+
+
+def is_actor(obj: object) -> bool:
+    return "ray" in sys.modules and isinstance(obj, sys.modules["ray"].actor.ActorHandle)
+
+
+def identity(obj: Any) -> Hashable:
+    """Equal for two handles of one actor, and two views of one shared object."""
+    if is_actor(obj):
+        return obj
+    return _shared_identity(obj) or id(obj)
+
+
+def kind(obj: Any) -> str:
+    """The name of its class. Ray and recipes make several classes under one name."""
+    if not is_actor(obj):
+        return type(obj).__name__
+    from snapshot.ray_compat import (
+        actor_handles,
+    )
+
+    return actor_handles.class_name_of(obj).rpartition(".")[2]
+
+
+def can_overwrite(link: object) -> bool:
+    return is_actor(link) or products.state_rule(link) is not None
+
+
+def take(source: object, generators: bool) -> Taken:
+    """A copy of the state of `source`, and with `generators` of its process's."""
+    if is_actor(source):
+        return _inside(source, _take_and_put, generators)
+    return _take(source, generators)
+
+
+def links_of(target: object) -> dict[str, object]:
+    """The actors and shared objects that `target` holds, by path."""
+    return _inside(target, _links_by_path) if is_actor(target) else _links_by_path(target)
+
+
+def give(target: object, taken: Taken, replacements: dict[int, object]) -> None:
+    state = taken.state
+    if is_actor(target) and isinstance(state, codec.Frozen):
+        state = _put(state)
+    if is_actor(target):
+        _inside(target, _give, [state], replacements)
+    else:
+        _give(target, [state], replacements)
+
+
+def _shared_identity(obj: object) -> str | None:
+    adapter = index.adapter_for(type(obj))
+    return f"{adapter.key}:{adapter.identity(obj)}" if adapter and adapter.identity else None
+
+
+def _take(source: object, generators: bool) -> Taken:
+    frozen = overwriting.take(source, generators)
+    links = {
+        number: (frozen.external_paths[number], value)
+        for number, value in enumerate(frozen.externals)
+        if is_actor(value) or _shared_identity(value)
+    }
+    return Taken(frozen, links, frozen.problems, frozen.losses)
+
+
+def _take_and_put(source: object, generators: bool) -> Taken:
+    taken = _take(source, generators)
+    return replace(taken, state=_put(taken.state))
+
+
+def _put(frozen: codec.Frozen) -> Any:
+    from snapshot.actors.transfer import Parcel
+
+    return sys.modules["ray"].put(Parcel(frozen))
+
+
+def _links_by_path(target: object) -> dict[str, object]:
+    found = overwriting.survey(target).items()
+    return {path: value for path, value in found if is_actor(value) or _shared_identity(value)}
+
+
+def _give(target: object, boxed: list[Any], replacements: dict[int, object]) -> None:
+    (frozen,) = boxed
+    if not isinstance(frozen, codec.Frozen):
+        frozen = sys.modules["ray"].get(frozen, timeout=deadline.TIMEOUT.get())
+    externals = [replacements.get(i, value) for i, value in enumerate(frozen.externals)]
+    overwriting.overwrite(target, replace(frozen, externals=externals))
+
+
+def _inside(handle: Any, function: Callable[..., Any], *args: Any) -> Any:
+    import ray
+
+    from snapshot.actors import run_inside, transfer
+
+    timeout = deadline.TIMEOUT.get()
+    try:
+        adapters = transfer.pack_adapters()
+        return run_inside(handle, _prepared, function, adapters, timeout, *args, timeout=timeout)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, SnapshotError | TypeError):
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayActorError as error:
+        raise SnapshotError(f"the actor {kind(handle)} has died: {error}") from error
+
+
+def _prepared(
+    instance: object, function: Callable[..., Any], adapters: Any, timeout: float | None, *args: Any
+) -> Any:
+    from snapshot.actors import transfer
+
+    transfer.install_adapters(adapters)
+    with deadline.limit(timeout):
+        return function(instance, *args)

@@ -1,0 +1,127 @@
+"""`save` and `check`: joins the capture of a graph to a commit."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from snapshot import codec, storage
+from snapshot.core.catalog import Catalog, Kind, Node
+from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
+from snapshot.errors import Problem, SnapshotWarning, UnserializableError, describe_problems
+from snapshot.pipeline.captured import Captured
+from snapshot.pipeline.info import SnapshotInfo
+from snapshot.pipeline.sink import MemorySink, Sink, StorageSink
+from snapshot.pipeline.source import Locator, Source, absolute
+
+_ATTEMPTS = 5
+"""How often a save starts over because another process pruned what it meant to reuse."""
+
+
+def save(
+    obj: object,
+    path: str | os.PathLike[str],
+    *,
+    metadata: Mapping[str, Any] | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    compress: bool = True,
+) -> SnapshotInfo:
+    """Write `obj`, and every actor and `ObjectRef` value that it reaches, as one file.
+
+    The global generators of each process are saved too. The file is atomic and durable on return;
+    after any failure an earlier file at `path` is as it was.
+
+    Args:
+        metadata: Plain data that can be read back without loading the snapshot.
+        timeout: Seconds without progress before `BusyError`; `None` waits forever.
+        compress: Whether to compress the chunks that a sample says will shrink.
+
+    Raises:
+        UnserializableError: Lists every value that cannot be saved, by path.
+        BusyError: Names the actors that stayed busy.
+    """
+    place = absolute(path)
+    request = Request.of(place, None, metadata, timeout)
+    return request.save(obj, lambda: storage.begin_file(place, compress=compress))
+
+
+def check(obj: object, *, timeout: float | None = DEFAULT_TIMEOUT) -> list[Problem]:
+    """A dry run of `save`. Returns every problem; none means that `obj` can be saved whole."""
+    with closing(Sink(Deadline(timeout))) as sink:
+        try:
+            return list(capture(obj, sink).catalog.losses)
+        except UnserializableError as error:
+            return [*error.problems, *error.losses]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of one save, checked."""
+
+    path: str
+    step: int | None
+    metadata: dict[str, Any]
+    timeout: float | None
+
+    @classmethod
+    def of(cls, path: str, step: object, metadata: object, timeout: float | None) -> Self:
+        """The metadata is copied, so that later changes do not reach a background save."""
+        return cls(path, *storage.check_labels(step, metadata), Deadline(timeout).timeout)
+
+    def save(self, obj: object, begin: Callable[[], storage.Draft]) -> SnapshotInfo:
+        attempts = 0
+        while True:
+            with (
+                begin() as draft,
+                closing(StorageSink(Deadline(self.timeout), draft.write_handle)) as sink,
+            ):
+                captured = capture(obj, sink)
+                warn_of_losses(captured.catalog)
+                try:
+                    return self.commit(draft, sink, captured)
+                except storage.Stale:
+                    if (attempts := attempts + 1) == _ATTEMPTS:
+                        raise
+
+    def commit(self, draft: storage.Draft, sink: Sink, captured: Captured) -> SnapshotInfo:
+        sink.finish()
+        parts, contents = captured.parts(sink.deadline), captured.catalog.to_contents()
+        stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
+        if captured.publish:
+            captured.publish(Locator.of(self.path, stored))
+        return SnapshotInfo.of(stored)
+
+
+def capture(obj: object, sink: Sink, generators: bool = True) -> Captured:
+    """When this returns, the sink needs nothing more of the live objects."""
+    with limit(sink.deadline.timeout):
+        if "ray" in sys.modules:
+            from snapshot.actors.save import coordinator
+
+            return coordinator.capture(obj, sink, generators)
+        encoded = codec.encode(obj, generators=generators)
+    if encoded.problems:
+        raise UnserializableError(encoded.problems, encoded.losses)
+    slot = sink.add(encoded.blobs)
+    sink.flush()
+    root = Node(Kind.ROOT, "", part=0, header=encoded.header)
+    return Captured(Catalog((root,), tuple(encoded.losses)), [slot])
+
+
+def capture_in_memory(obj: object, timeout: float | None = DEFAULT_TIMEOUT) -> Source:
+    """A snapshot that touches no disk, and leaves out the caller's generators."""
+    with closing(MemorySink(Deadline(timeout))) as sink:
+        captured = capture(obj, sink, generators=False)
+        readers = captured.parts(sink.deadline)
+    warn_of_losses(captured.catalog)
+    return Source(captured.catalog, readers.__getitem__, [sum(each.sizes) for each in readers])
+
+
+def warn_of_losses(catalog: Catalog) -> None:
+    """Before the commit, so that a filter that makes it an error keeps the earlier snapshot."""
+    if catalog.losses:
+        message = describe_problems(catalog.losses, "cannot be saved whole")
+        warnings.warn(message, SnapshotWarning, stacklevel=4)

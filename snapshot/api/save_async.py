@@ -1,0 +1,75 @@
+"""Saves that are captured now and committed on another thread."""
+
+import atexit
+import logging
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+
+from snapshot.api.save import Request, capture, warn_of_losses
+from snapshot.core.deadline import Deadline
+from snapshot.pipeline.info import SnapshotInfo
+from snapshot.pipeline.sink import BackgroundSink
+from snapshot.storage import StoreDraft
+
+_log = logging.getLogger("snapshot")
+_unseen_failures: set["BackgroundSave"] = set()
+
+
+class BackgroundSave(Future[SnapshotInfo]):
+    """A future that knows whether anyone has looked at its failure."""
+
+    def __init__(self, request: Request, obj: object, begin: Callable[[], StoreDraft]) -> None:
+        """Returns once the state is captured."""
+        super().__init__()
+        self.set_running_or_notify_cancel()
+        self._request = request
+        with ExitStack() as cleanup:
+            draft = cleanup.enter_context(begin())
+            sink = BackgroundSink(Deadline(request.timeout), draft.write_handle)
+            cleanup.enter_context(closing(sink))
+            captured = capture(obj, sink)
+            warn_of_losses(captured.catalog)
+            work = (lambda: request.commit(draft, sink, captured)), cleanup.pop_all()
+        # Not a daemon: a normal exit waits for it, before Ray's own exit handler ends the actors.
+        threading.Thread(target=self._finish, args=work, name="snapshot-save", daemon=False).start()
+
+    def _finish(self, commit: Callable[[], SnapshotInfo], cleanup: ExitStack) -> None:
+        try:
+            with cleanup:
+                info = commit()
+        except BaseException as error:
+            _log.error("a background save to %s failed: %s", self._request.path, error)
+            _unseen_failures.add(self)
+            self.set_exception(error)
+        else:
+            self.set_result(info)
+
+    def result(self, timeout: float | None = None) -> SnapshotInfo:
+        self.exception(timeout)
+        return super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        _unseen_failures.discard(self)
+        return error
+
+    def wait(self) -> None:
+        super().exception()
+
+    def raise_if_unseen(self) -> None:
+        """Wait for it, and raise a failure that its caller never asked about."""
+        self.wait()
+        if self in _unseen_failures and (error := self.exception()):
+            error.add_note("raised by an earlier background save, whose result nobody read")
+            raise error
+
+
+def _report_at_exit() -> None:
+    for save in list(_unseen_failures):
+        print(f"snapshot: a background save was lost: {save.exception()}", file=sys.stderr)
+
+
+atexit.register(_report_at_exit)

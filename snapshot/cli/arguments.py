@@ -1,0 +1,35 @@
+"""What the commands have in common: how snapshots are named, `--json`, and exit statuses."""
+
+import os
+import re
+
+import click
+
+from snapshot.storage import StoredSnapshot, open_snapshot
+
+DAMAGED = DIFFERENT = 1
+MISTAKE = 2
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+
+_WITH_STEP = re.compile(r"(.+)@([^@/]*)", re.DOTALL)
+
+
+def place_and_step(name: str) -> tuple[str, int | None]:
+    """`STORE@STEP` in its two parts, unless a file or a folder has that very name."""
+    match = _WITH_STEP.fullmatch(name)
+    if match is None or os.path.lexists(name):
+        return name, None
+    if match[2].isdecimal():
+        return match[1], int(match[2])
+    if os.path.exists(match[1]):
+        raise click.UsageError(f"in {name}, the step after @ must be a whole number from 0")
+    return name, None
+
+
+def open_named(name: str) -> StoredSnapshot:
+    return open_snapshot(*place_and_step(name))
+
+
+def is_file(place: str) -> bool:
+    return os.path.isfile(os.path.expanduser(place))

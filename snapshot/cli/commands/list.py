@@ -1,0 +1,53 @@
+"""`snapshot list`."""
+
+from collections.abc import Sequence
+
+import click
+
+from snapshot.cli import formatting, output
+from snapshot.cli.arguments import DAMAGED, is_file, json_option, open_named, place_and_step
+from snapshot.cli.output import cell
+from snapshot.pipeline.info import SnapshotInfo
+from snapshot.storage import Repository, naming_newest_whole
+
+_HEADINGS = ("id", "step", "created (UTC)", "size", "written", "actors", "metadata")
+
+
+@click.command("list")
+@click.argument("name", metavar="STORE")
+@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@json_option
+def command(name: str, last: int | None, as_json: bool) -> int:
+    """Show a store's history, oldest first."""
+    place, step = place_and_step(name)
+    folder = Repository(place)
+    ids = [] if step is not None or is_file(place) else folder.ids()
+    # With no history, this finds the one snapshot that is meant, or says why there is none.
+    found = folder.list() if ids else [open_named(name)]
+    listed = {stored.id for stored in found}
+    with naming_newest_whole(*found):
+        infos = [SnapshotInfo.of(stored) for stored in found[-(last or 0) :]]
+    if as_json:
+        output.print_json(infos)
+    else:
+        print_table(infos)
+    # One that is left out and still there is damaged, and has had its warning.
+    lost = set(ids) - listed
+    return DAMAGED if lost and lost.intersection(folder.ids()) else 0
+
+
+def print_table(infos: Sequence[SnapshotInfo]) -> None:
+    rows = [[cell(heading, "bold") for heading in _HEADINGS]]
+    for info in infos:
+        rows.append(
+            [
+                cell(info.id, "dim"),
+                cell("-" if info.step is None else info.step, "cyan"),
+                cell(f"{info.created:%Y-%m-%d %H:%M:%S}"),
+                cell(formatting.size(info.total_bytes)),
+                cell(formatting.size(info.written_bytes)),
+                cell(len(info.actors)),
+                cell(formatting.pairs(info.metadata)),
+            ]
+        )
+    output.print_rows(rows, right={0, 1, 3, 4, 5})

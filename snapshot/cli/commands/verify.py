@@ -1,0 +1,97 @@
+"""`snapshot verify`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import click
+
+from snapshot.cli import formatting, output
+from snapshot.cli.arguments import DAMAGED, is_file, json_option, place_and_step
+from snapshot.errors import CorruptError
+from snapshot.pipeline.info import SnapshotInfo
+from snapshot.storage import Repository, StoredSnapshot, open_snapshot
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    stored: StoredSnapshot | None
+    info: SnapshotInfo | None
+    error: str | None
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "ok": self.error is None,
+            "error": self.error,
+            **(asdict(self.info) if self.info else {}),
+        }
+
+    def print(self) -> None:
+        if self.error is not None:
+            output.print_rows([[output.cell("damaged", "bold red"), output.cell(self.error)]])
+        elif self.stored is not None:
+            size = formatting.size(self.stored.total_bytes)
+            text = f"{formatting.title(self.stored)}: {size} checked"
+            output.print_rows([[output.cell("ok", "bold green"), output.cell(text)]])
+
+
+@click.command("verify")
+@click.argument("name", metavar="SNAPSHOT")
+@click.option("--all", "every", is_flag=True, help="Check every snapshot of the store.")
+@json_option
+def command(name: str, every: bool, as_json: bool) -> int:
+    """Check every byte against its hash.
+
+    Where a store's snapshot is damaged, the newest whole one is named.
+    """
+    place, step = place_and_step(name)
+    if every and step is not None:
+        raise click.UsageError("--all takes a store, without @STEP")
+    verdicts = []
+    for verdict in _check_all(place) if every else [_check_one(place, step)]:
+        verdicts.append(verdict)
+        if not as_json:
+            verdict.print()
+    if as_json:
+        results = [verdict.as_json() for verdict in verdicts]
+        output.print_json(results if every else results[0])
+    return DAMAGED if any(verdict.error for verdict in verdicts) else 0
+
+
+def _check_one(place: str, step: int | None) -> _Verdict:
+    verdict = _check(partial(open_snapshot, place, step))
+    if verdict.error is None or verdict.stored is None or not verdict.stored.origin.in_store:
+        return verdict
+    folder = Repository(place)
+    others = (id for id in reversed(folder.ids()) if id != verdict.stored.id)
+    whole = next((v.info for v in _check_ids(folder, others) if v.error is None), None)
+    advice = (
+        f"The newest whole snapshot is step {whole.step}." if whole else "No snapshot is whole."
+    )
+    return _Verdict(verdict.stored, verdict.info, f"{verdict.error.removesuffix('.')}. {advice}")
+
+
+def _check_all(place: str) -> Iterator[_Verdict]:
+    folder = Repository(place)
+    ids = [] if is_file(place) else folder.ids()
+    return _check_ids(folder, ids) if ids else iter([_check_one(place, None)])
+
+
+def _check_ids(folder: Repository, ids: Iterable[int]) -> Iterator[_Verdict]:
+    for id in ids:
+        with suppress(FileNotFoundError):  # It has been pruned meanwhile.
+            yield _check(partial(folder.open_id, id))
+
+
+def _check(open_it: Callable[[], StoredSnapshot]) -> _Verdict:
+    stored = info = None
+    try:
+        stored = open_it()
+        info = SnapshotInfo.of(stored)
+        total = stored.total_bytes
+        with output.progress("verifying", total) as advance:
+            stored.verify(advance=lambda fraction: advance(round(fraction * total)))
+    except CorruptError as error:
+        return _Verdict(stored, info, formatting.one_line(error))
+    return _Verdict(stored, info, None)

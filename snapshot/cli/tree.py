@@ -1,0 +1,95 @@
+"""Chooses how much of a snapshot's tree is shown."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from snapshot import inspection
+
+_ROWS = 150
+"""Without a depth, levels are opened, the highest first, until there are this many rows."""
+MAX_DEPTH = 100
+
+Member = tuple[str, inspection.Value]
+
+
+@dataclass(eq=False)
+class Row:
+    trail: inspection.LazyPath
+    value: inspection.Description
+    holders: tuple[inspection.Description, ...]
+    members: list["Row"] = field(default_factory=list)
+    omitted: int = 0
+    """How many more members there are."""
+    same_as: inspection.LazyPath | None = None
+    """Where the same object is shown."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    depth: int | None
+    limit: int | None
+    internals: bool
+
+
+def build_tree(trail: inspection.LazyPath, start: inspection.Value, extent: Extent) -> Row:
+    top = Row(trail, inspection.describe(start), ())
+    shown, pending, rows = {top.value: trail}, deque([top]), 1
+    while pending:
+        row = pending.popleft()
+        count, members = _members(row.value, extent.internals)
+        depth = MAX_DEPTH if extent.depth is None and rows < _ROWS else extent.depth or 0
+        if len(row.holders) < depth:
+            holders = (*row.holders, row.value)
+            for step, value in islice(members, extent.limit):
+                member = Row(row.trail.then(step), inspection.describe(value), holders)
+                row.members.append(member)
+                if member.value in shown and _has_identity(member.value):
+                    member.same_as = shown[member.value]
+                else:
+                    shown[member.value] = member.trail
+                    pending.append(member)
+        row.omitted = count - len(row.members)
+        rows += 0 if is_folded(row) else len(row.members)
+    return top
+
+
+def is_folded(row: Row) -> bool:
+    """Whether it is a sequence of numbers or words, of which its own line shows enough."""
+    if not (row.holders and row.members and row.members[-1].trail.step[1:-1].isdecimal()):
+        return False
+    members = [member.value for member in row.members]
+    flat = all(
+        isinstance(each.contents, inspection.Constant) and not each.length for each in members
+    )
+    return flat and len(row.value.items) == len(members) + row.omitted
+
+
+def _has_identity(value: inspection.Description) -> bool:
+    """Python shares equal tuples as it sees fit, so that says nothing."""
+    holds = bool(value.length) and value.type_name != "tuple"
+    return holds or value.node is not None or value.kind == "array"
+
+
+def _members(value: inspection.Description, internals: bool) -> tuple[int, Iterator[Member]]:
+    hidden = set() if internals or value.kind == "container" else _machinery(value)
+    return value.length - len(hidden), (each for each in value.members() if each[0] not in hidden)
+
+
+def _machinery(value: inspection.Description) -> set[str]:
+    """The members that are seldom what anybody looks for."""
+    steps = value.entries.keys()
+    if value.kind == "code":
+        return steps - {".__closure__"}
+    hidden = steps & {".__class__"}
+    if value.kind == "array":
+        hidden |= steps & {".requires_grad", ".grad" if value.entries.get(".grad") is None else ""}
+    elif value.is_module or value.type_name.startswith("torch."):
+        hidden |= {step for step in steps if step.startswith("._") or step == ".training"}
+    elif (
+        value.type_name.startswith(("collections.", "numpy.random."))
+        and len(steps) + len(value.items) > 1
+    ):
+        hidden |= steps & {".__args__"}
+    return hidden

@@ -1,0 +1,109 @@
+"""Writes code, and the few instances that stand for themselves, by name."""
+
+import functools
+import inspect
+import operator
+import random
+import sys
+from collections.abc import Collection
+from dataclasses import MISSING
+from enum import Enum, Flag
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from registry import Refusal, products
+from snapshot.codec.code import names, worker_main
+from snapshot.codec.code.name_check import NameClaim
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.types import instances
+from snapshot.ray_compat import actor_classes
+from snapshot.stream_format import stream
+from snapshot.stream_format.header import Header
+from snapshot.stream_format.stream import Reduction
+
+CONSTANTS = {random.Random: "random:_inst", type(MISSING): "dataclasses:MISSING"}
+"""By type, the one instance that others compare with or draw from."""
+
+
+class NameReducer:
+    """Notes in the header each name that one stream uses."""
+
+    def __init__(self, header: Header, bindings: Bindings, by_value: Collection[NameClaim]) -> None:
+        self.claims: set[NameClaim] = set()
+        self._header = header
+        self._bindings = bindings
+        self._by_value = by_value
+
+    def name_of(self, obj: Any, qualname: str | None = None) -> str | None:
+        name = names.name_of(obj, qualname)
+        if name is None or not (names.is_of_main(name) and worker_main.is_worker()):
+            return name
+        claim, earlier = NameClaim.of(name, obj), self._bindings.objects.get(name, obj)
+        if claim in self._by_value or claim.layers != NameClaim.of(name, earlier).layers:
+            return None
+        self.claims.add(claim)
+        return name
+
+    def named(self, name: str, obj: object) -> Reduction:
+        self._header.names.add(name)
+        if names.is_of_main(name):
+            self._bindings.objects[name] = obj
+        return stream.named, (name,)
+
+    def constant(self, obj: Any, qualname: str) -> Reduction:
+        """For a value that reduces to a string, which is its name in its module."""
+        name = self.name_of(obj, qualname)
+        if name is None:
+            raise Refusal(f"it says that it is the global {qualname!r}, and is not found there")
+        return self.named(name, obj)
+
+    def instance(self, obj: Any) -> Reduction:
+        name = CONSTANTS[type(obj)]
+        return self.named(name, obj) if names.find(name) is obj else instances.reduce_default(obj)
+
+    def module(self, module: ModuleType) -> Reduction:
+        if sys.modules.get(module.__name__) is not module:
+            raise Refusal("no import finds this module: list it in transient=")
+        self._header.names.add(f"{module.__name__}:")
+        return stream.named, (f"{module.__name__}:",)
+
+    def member(self, member: Enum) -> Reduction:
+        """By name and not by value, since `auto()` renumbers the members after a new one."""
+        cls = type(member)
+        if cls.__members__.get(member.name) is member and not products.origin_of(cls):
+            name = self.name_of(cls)
+            if name is not None and member.name.isidentifier():
+                return self.named(f"{name}.{member.name}", member)
+        if isinstance(member, Flag):
+            parts = list(member)
+            if len(parts) > 1 and sum(part.value for part in parts) == member.value:
+                return functools.reduce, (operator.or_, parts)
+        return member.__reduce_ex__(stream.PROTOCOL)
+
+    def method(self, method: MethodType) -> Reduction:
+        """A class method goes by its class: no name stands for the function beneath it."""
+        owner, attribute = method.__self__, getattr(method, "__name__", "")
+        if reduction := self._method_of_actor(method, attribute):
+            return reduction
+        if isinstance(owner, type) and not products.origin_of(owner):
+            name, found = self.name_of(owner), getattr(owner, attribute, None)
+            if name is not None and type(found) is MethodType and found == method:
+                return self.named(f"{name}.{attribute}", method)
+        return MethodType, (method.__func__, owner)
+
+    def _method_of_actor(self, method: MethodType, attribute: str) -> Reduction | None:
+        """Goes past the wrappers that Ray's subclass has for the methods, to today's code."""
+        owner = method.__self__
+        if actor_classes.base_of(owner) is not None:
+            is_found = getattr(owner, attribute, None) == method
+            return (getattr, (owner, attribute)) if is_found else None
+        if (base := actor_classes.base_of(type(owner))) is None:
+            return None
+        written = inspect.getattr_static(base, attribute, None)
+        if not isinstance(written, FunctionType):
+            return None
+        if inspect.getattr_static(type(owner), attribute).__get__(owner) != method:
+            return None
+        if self.name_of(written):
+            return stream.actor_method, (written, owner)
+        return getattr, (owner, attribute)

@@ -1,0 +1,136 @@
+"""Code that has no name, and so is saved by value: lambdas, closures and local classes."""
+
+import dis
+import marshal
+import sys
+import weakref
+from collections.abc import Iterator
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from snapshot.codec.code.names import MAIN, key_of, nameless
+from snapshot.stream_format import stream
+from snapshot.stream_format.header import PYTHON, Header
+
+_GLOBAL_READS = frozenset(
+    {"LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"}
+)
+_FUNCTION_FIELDS = ("__name__", "__qualname__", "__module__", "__doc__")
+_FUNCTION_FIELDS += ("__defaults__", "__kwdefaults__", "__annotations__")  # type: ignore[assignment]
+
+_global_names: "weakref.WeakKeyDictionary[CodeType, tuple[str, ...]]" = weakref.WeakKeyDictionary()
+
+
+class CodeReducer:
+    """Reduces the nameless code of one stream."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._namespaces: dict[int, dict[str, Any]] = {}
+
+    def function(self, function: FunctionType) -> tuple[Any, ...]:
+        key = f"{function.__module__}:{function.__qualname__}@{function.__code__.co_firstlineno}"
+        self._header.bytecode.add((key, PYTHON))
+        name = function.__globals__.get("__name__")
+        module = sys.modules.get(name or "")
+        captured: dict[str, Any] = {}
+        namespace: Any
+        if name != MAIN and getattr(module, "__dict__", None) is function.__globals__:
+            namespace = module
+        else:
+            # The main script's globals are not there in an actor, or in another script.
+            namespace = self._namespaces.setdefault(id(function.__globals__), {"__name__": name})
+            captured = _used_globals(function)
+        state = {field: getattr(function, field) for field in _FUNCTION_FIELDS}
+        args = (key, marshal.dumps(function.__code__, 2), namespace, function.__closure__)
+        rest = (state, vars(function), captured, _submodules(function, captured))
+        return stream.filled(stream.function, args, stream.fill_function, rest)
+
+    def code(self, code: CodeType) -> tuple[Any, ...]:
+        key = f"<code>:{code.co_qualname}@{code.co_firstlineno}"
+        self._header.bytecode.add((key, PYTHON))
+        return stream.code, (key, marshal.dumps(code, 2))
+
+
+def reduce_cell(cell: CellType) -> tuple[Any, ...]:
+    try:
+        return stream.filled(stream.cell, (), stream.fill_cell, (cell.cell_contents,))
+    except ValueError:  # The variable has not been assigned yet.
+        return stream.cell, ()
+
+
+def reduce_class(cls: type, header: Header) -> tuple[Any, ...]:
+    """Leaves the many quirks of classes (enums, ABCs, generics, slots) to cloudpickle."""
+    maker, args, state, *_ = _cloudpickle()._dynamic_class_reduce(cls)
+    # The last two are the token by which a process knows a class again, and a spare.
+    *args, token, _ = args
+    kind = "enum" if maker.__name__ == "_make_skeleton_enum" else "class"
+    key = key_of(cls)
+    nameless.add(cls)
+    header.bytecode.add((key, ""))
+    return stream.filled(stream.local_class, (key, kind, token, *args), stream.fill_class, state)
+
+
+def known_class(token: str) -> type | None:
+    """The class that this process already holds under that token."""
+    return _cloudpickle()._DYNAMIC_CLASS_TRACKER_BY_ID.get(token)
+
+
+def empty_class(key: str, kind: str, token: str, args: tuple[Any, ...]) -> type:
+    library = _cloudpickle()
+    maker = library._make_skeleton_enum if kind == "enum" else library._make_skeleton_class
+    cls = maker(*args, token, None)
+    cls.__qualname__ = key.partition(":")[2].partition("@")[0]
+    nameless.add(cls)
+    return cls
+
+
+def fill_class(cls: type, state: tuple[Any, ...]) -> None:
+    _cloudpickle()._class_setstate(cls, state)
+
+
+def make_function(code: CodeType, namespace: Any, closure: Any) -> FunctionType:
+    names = vars(namespace) if isinstance(namespace, ModuleType) else namespace
+    return FunctionType(code, names, closure=closure)
+
+
+def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
+    fields, attributes, captured, _ = state
+    for field, value in fields.items():
+        setattr(function, field, value)
+    vars(function).update(attributes)
+    function.__globals__.update(captured)
+
+
+def _cloudpickle() -> Any:
+    # Ray's copy knows the classes that came to an actor with its code: they must stay one class.
+    return sys.modules.get("ray.cloudpickle.cloudpickle", cloudpickle.cloudpickle)
+
+
+def _code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _code_objects(constant)
+
+
+def _used_globals(function: FunctionType) -> dict[str, Any]:
+    code = function.__code__
+    if code not in _global_names:
+        instructions = (i for part in _code_objects(code) for i in dis.get_instructions(part))
+        _global_names[code] = tuple(i.argval for i in instructions if i.opname in _GLOBAL_READS)
+    known = function.__globals__
+    return {name: known[name] for name in _global_names[code] if name in known}
+
+
+def _submodules(function: FunctionType, captured: dict[str, Any]) -> list[ModuleType]:
+    """Those that the function reaches through a package, as in `concurrent.futures.wait`."""
+    words = sorted({word for part in _code_objects(function.__code__) for word in part.co_names})
+    found = [value for value in captured.values() if isinstance(value, ModuleType)]
+    direct = len(found)
+    for package in found:
+        inner = (sys.modules.get(f"{package.__name__}.{word}") for word in words)
+        found.extend(module for module in inner if module is not None and module not in found)
+    return found[direct:]

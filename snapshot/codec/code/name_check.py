@@ -1,0 +1,53 @@
+"""Lets the saving process check the names that an actor gives to the main script's code.
+
+A worker has copies of that code and cannot look them up. It goes by `__qualname__`, which a
+wrapper borrows, a decorator takes away, and Ray cuts short.
+"""
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from snapshot.codec.code import by_value, names, worker_main
+
+_MOST_LAYERS = 32
+
+
+class NameClaim(NamedTuple):
+    """That `name` stands for a certain class, or for something with these layers."""
+
+    name: str
+    class_id: str | None = None
+    layers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, obj: object) -> "NameClaim":
+        if isinstance(obj, type):
+            return cls(name, class_id=worker_main.id_of(obj))
+        return cls(name, layers=_layers(obj))
+
+    def holds(self) -> bool:
+        try:
+            found = names.as_written(names.find(self.name))
+        except AttributeError:
+            return False
+        if self.layers:
+            # The adapter for a `RemoteFunction` saves its function, and takes either back.
+            is_remote = type(found).__module__ == "ray.remote_function"
+            return self.layers == _layers(found._function if is_remote else found)
+        sent = by_value.known_class(self.class_id) if self.class_id else None
+        is_meant = sent is None or sent is found or names.label_of(sent) == self.name
+        return is_meant and isinstance(found, type)
+
+
+def refuted(claims: Iterable[NameClaim]) -> frozenset[NameClaim]:
+    return frozenset(claim for claim in claims if not claim.holds())
+
+
+def _layers(obj: Any) -> tuple[str, ...]:
+    """From the outermost wrapper inwards. A code object keeps its own name."""
+    layers: list[str] = []
+    while obj is not None and len(layers) < _MOST_LAYERS:
+        layers.append(obj.__code__.co_qualname if type(obj) is FunctionType else type(obj).__name__)
+        obj = getattr(obj, "__dict__", {}).get("__wrapped__")
+    return tuple(layers)

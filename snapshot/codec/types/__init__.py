@@ -1,0 +1,1 @@
+"""One file for each kind of value. Its reducer saves it, and its builder loads it."""

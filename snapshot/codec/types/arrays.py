@@ -1,0 +1,117 @@
+"""numpy arrays, as a dtype, a shape and the number of a view."""
+
+import array as stdlib_array
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+
+from snapshot.codec.memory.layout import MemoryLayout
+from snapshot.codec.memory.shared_segments import Segments, segment_types
+from snapshot.codec.memory.views import Raw, address_of, raw_array
+from snapshot.codec.types import dtypes
+from snapshot.stream_format import stream
+
+_PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+
+
+class ArrayReducer:
+    """Reduces the arrays of one stream."""
+
+    def __init__(self, memory: MemoryLayout, segments: Segments) -> None:
+        self._memory = memory
+        self._segments = segments
+
+    def array(self, array: np.ndarray) -> tuple[Any, ...]:
+        dtype = array.dtype
+        described = (dtypes.argument(dtype), array.shape, array.flags.writeable)
+        if array.base is not None and array.nbytes and (owner := self._owner(array)) is not None:
+            offset = address_of(array) - address_of(_bytes_of(owner))
+            return stream.array_over, (owner, offset, array.strides, *described)
+        if dtype.hasobject:
+            order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+            contents = (_elements(array), array.flags.writeable)
+            args = (*described[:2], order)
+            return stream.filled(stream.object_array, args, stream.fill_object_array, contents)
+        return stream.array, (self._memory.add_view(array) if array.nbytes else None, *described)
+
+    def subclass(self, array: np.ndarray) -> tuple[Any, ...]:
+        args = (type(array), np.ndarray.view(array, np.ndarray))
+        state: Any = object.__getstate__(array)
+        attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+        if isinstance(array, np.memmap):
+            # What comes back is a copy in memory, so that no load can write to the user's file.
+            detached = ("_mmap", "filename", "offset", "mode")
+            attributes = {**attributes, **dict.fromkeys(detached)}
+        return stream.filled(stream.array_as, args, stream.fill_attributes, (attributes,))
+
+    def _owner(self, array: np.ndarray) -> Any:
+        """The object whose memory the array lies in, where that is saved as more than memory."""
+        base: Any = array
+        while isinstance(base, np.ndarray | memoryview):
+            beneath = base.obj if isinstance(base, memoryview) else base.base
+            if beneath is None:
+                break
+            base = beneath
+        if isinstance(base, Raw):
+            base = base.owner
+        if isinstance(base, np.ndarray):
+            # References cannot be saved as bytes, so a view of them needs the array that has them.
+            viewable = array.dtype == object or not array.dtype.hasobject
+            return base if base.dtype.hasobject and base.flags.forc and viewable else None
+        if isinstance(base, mmap.mmap):
+            return self._segments.around(address_of(array))
+        return base if isinstance(base, (bytearray, stdlib_array.array, *segment_types())) else None
+
+
+def has_own_pickling(cls: type) -> bool:
+    """Whether a subclass of `ndarray` says by itself how it is saved."""
+    known = (
+        (np.ndarray, object, np.ma.MaskedArray)
+        if "numpy.ma" in sys.modules
+        else (np.ndarray, object)
+    )
+    return any(
+        name in vars(base) for base in cls.__mro__ if base not in known for name in _PICKLING
+    )
+
+
+def make_array_over(
+    owner: Any, offset: int, strides: Any, dtype: Any, shape: Any, writable: bool
+) -> np.ndarray:
+    # The array holds the owner: shared memory is unmapped as soon as its object is gone.
+    data, dtype = _bytes_of(owner), np.dtype(dtype)
+    typestr = "|O" if dtype.hasobject else f"|V{dtype.itemsize}"
+    array = raw_array(owner, address_of(data) + offset, shape, strides, typestr, writable)
+    if isinstance(owner, bytearray | stdlib_array.array):
+        array.base.export = data  # type: ignore[union-attr]  # Or the owner could be resized.
+    return array if dtype.hasobject else array.view(dtype)
+
+
+def fill_object_array(array: np.ndarray, elements: Any, writable: bool) -> None:
+    _fill(array, elements)
+    array.flags.writeable = writable
+
+
+def _elements(array: np.ndarray) -> Any:
+    if array.dtype.names is not None:
+        return {name: _elements(array[name]) for name in array.dtype.names}
+    return list(array.flat) if array.dtype.hasobject else array.copy()
+
+
+def _fill(array: np.ndarray, elements: Any) -> None:
+    if isinstance(elements, dict):
+        for name, field in elements.items():
+            _fill(array[name], field)
+    elif isinstance(elements, list):
+        # Plain assignment would take an element that is a list for one more axis.
+        array[...] = np.fromiter(elements, object, len(elements)).reshape(array.shape)
+    else:
+        array[...] = elements
+
+
+def _bytes_of(owner: Any) -> np.ndarray:
+    if isinstance(owner, np.ndarray):
+        return owner
+    return np.frombuffer(owner.buf if isinstance(owner, segment_types()) else owner, np.uint8)

@@ -1,0 +1,155 @@
+"""The state of an instance of a declared class: without its transient attributes, and versioned."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from types import MemberDescriptorType
+from typing import Any
+
+from registry.declarations import Declaration, declaration_of, version_mismatch
+from snapshot.errors import RestoreError
+
+
+class _Busy(threading.local):
+    """The objects whose `__getstate__` or `__setstate__` this thread is inside.
+
+    The methods that `serializable` adds do their work once, in the outermost call. When they are
+    reached through `super()`, or from the codec, they only pass the call on.
+    """
+
+    def __init__(self) -> None:
+        self.ids: set[int] = set()
+
+
+busy = _Busy()
+
+
+@contextmanager
+def working_on(obj: object) -> Iterator[None]:
+    outermost = id(obj) not in busy.ids
+    busy.ids.add(id(obj))
+    try:
+        yield
+    finally:
+        if outermost:
+            busy.ids.discard(id(obj))
+
+
+def padded(reduction: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All six parts of what `__reduce__` returns."""
+    return reduction + (None,) * (6 - len(reduction))
+
+
+def attributes_of(state: Any) -> dict[str, Any] | None:
+    """A state as one dict, if it has a form that Python's own `__getstate__` gives."""
+    if state is None:
+        return {}
+    if isinstance(state, dict):
+        return state
+    pair = type(state) is tuple and len(state) == 2
+    if pair and type(state[1]) is dict and (state[0] is None or type(state[0]) is dict):
+        return {**(state[0] or {}), **state[1]}
+    return None
+
+
+def stripped(state: Any, transient: frozenset[str]) -> Any:
+    """`state` without the transient attributes. The original may be the live `__dict__`."""
+    attributes = attributes_of(state) if transient else None
+    if attributes is None or transient.isdisjoint(attributes):
+        return state
+    if isinstance(state, tuple):
+        return tuple(stripped(part, transient) for part in state)
+    return {name: value for name, value in state.items() if name not in transient}
+
+
+def is_dataclass_default(method: object) -> bool:
+    """Frozen dataclasses with slots get methods that keep a bare list, without names."""
+    return getattr(method, "__module__", None) == dataclasses.__name__
+
+
+def capture(obj: object) -> Any:
+    """The state of `obj`, whose class need not be declared."""
+    with working_on(obj):
+        default = is_dataclass_default(type(obj).__getstate__)
+        state = object.__getstate__(obj) if default else obj.__getstate__()
+    return stripped(state, declaration_of(type(obj)).transient)
+
+
+def saved_attributes(obj: object) -> dict[str, Any]:
+    return attributes_of(capture(obj)) or {}
+
+
+def restore(
+    obj: Any,
+    state: Any,
+    version: int,
+    declaration: Declaration,
+    setstate: Callable[[Any], object] | None = None,
+) -> None:
+    """Give an empty instance its state. `after_restore` is left to the caller."""
+    cls = type(obj)
+    if version != declaration.version:
+        state = _migrated(cls, state, version)
+    # First, so that a class's own `__setstate__` can set them.
+    set_attributes(obj, blanks(cls, declaration.transient))
+    if setstate is None and hasattr(cls, "__setstate__"):
+        setstate = obj.__setstate__
+    if setstate is None or is_dataclass_default(setstate):
+        apply_default(obj, state)
+    elif state is not None:
+        with working_on(obj):
+            setstate(state)
+
+
+def apply_default(obj: Any, state: Any) -> None:
+    attributes = attributes_of(state)
+    if attributes is None and type(state) is list and dataclasses.is_dataclass(obj):
+        attributes = dict(zip((f.name for f in dataclasses.fields(obj)), state, strict=True))
+    if attributes is None:
+        raise RestoreError(
+            f"{type(obj).__qualname__} was saved by a __getstate__ that returned a "
+            f"{type(state).__name__}, and has no __setstate__ to read it"
+        )
+    set_attributes(obj, attributes)
+
+
+def set_attributes(obj: object, attributes: dict[str, Any]) -> None:
+    """Past `__setattr__` and properties, and into slots where the class has them today."""
+    cls = type(obj)
+    if not hasattr(cls, "__slots__") and hasattr(obj, "__dict__"):
+        vars(obj).update(attributes)
+        return
+    for name, value in attributes.items():
+        slot = getattr(cls, name, None) if isinstance(name, str) else None
+        if isinstance(slot, MemberDescriptorType):
+            slot.__set__(obj, value)
+        elif hasattr(obj, "__dict__"):
+            vars(obj)[name] = value
+        else:
+            raise RestoreError(
+                f"{cls.__qualname__} has no slot for the saved attribute {name!r}: "
+                "raise its version and drop the attribute in migrate_state"
+            )
+
+
+def blanks(cls: type, transient: frozenset[str]) -> dict[str, None]:
+    """The transient attributes as None, but for a `cached_property`, which is computed again."""
+    found = ((name, getattr(cls, name, None)) for name in sorted(transient))
+    return {
+        name: None
+        for name, attribute in found
+        if isinstance(attribute, MemberDescriptorType)
+        or (cls.__dictoffset__ and not isinstance(attribute, cached_property))
+    }
+
+
+def _migrated(cls: Any, state: Any, version: int) -> Any:
+    if reason := version_mismatch(cls, version):
+        raise RestoreError(f"{cls.__qualname__}: {reason}")
+    attributes = attributes_of(state)
+    migrated = cls.migrate_state(state if attributes is None else dict(attributes), version)
+    if migrated is None:
+        raise RestoreError(f"{cls.__qualname__}.migrate_state must return the new state, not None")
+    return migrated

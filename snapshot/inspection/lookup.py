@@ -1,0 +1,123 @@
+"""Follows a path, or every path."""
+
+import difflib
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+from snapshot._native import Term
+from snapshot.core import paths
+from snapshot.errors import ROOT, RestoreError
+from snapshot.inspection.keys import split
+from snapshot.inspection.members import describe
+from snapshot.inspection.model import Description
+from snapshot.inspection.streams import Value
+
+_WRAPPED = (".policies", ".data", ".__state__", ".__args__")
+"""Where an object may keep what looks like its own: a `PolicyMap` does, and a `UserDict`."""
+_LISTED = 12
+_COMPARED = 10_000
+
+
+class PathError(RestoreError, KeyError):
+    """A snapshot has nothing of the kind that was asked for at a path."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # Not quoted, as a `KeyError`'s would be.
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class LazyPath:
+    """A path, spelled only when asked: the paths of a long chain have quadratic length."""
+
+    before: "LazyPath | None" = None
+    step: str = ""
+
+    def then(self, step: str) -> Self:
+        return type(self)(self, step)
+
+    def __str__(self) -> str:
+        steps = []
+        trail: LazyPath | None = self
+        while trail is not None:
+            steps.append(trail.step)
+            trail = trail.before
+        return "".join(reversed(steps)).removeprefix(".")
+
+
+def find(root: Value, path: str) -> tuple[LazyPath, Value]:
+    """The value at `path`, and that path as `walk` spells it."""
+    trail, value = LazyPath(), root
+    for step in split(path):
+        holder = describe(value)
+        found = _member(holder, step) or _wrapped_member(holder, step)
+        if found is None:
+            raise PathError(f"the snapshot has no {path}: {_explain(trail, holder, step)}")
+        trail, value = trail.then(found[0]), found[1]
+    return trail, value
+
+
+def walk(trail: LazyPath, start: Value) -> Iterator[tuple[LazyPath, Description]]:
+    """Each member of each object, constants aside. An object is entered by its shortest path."""
+    first = describe(start)
+    yield trail, first
+    entered, pending = {first}, deque([(trail, first)])
+    while pending:
+        trail, holder = pending.popleft()
+        for step, value in holder.members():
+            if type(value.term) is Term:
+                found = trail.then(step), describe(value)
+                yield found
+                if found[1] not in entered:
+                    entered.add(found[1])
+                    pending.append(found)
+
+
+def _member(holder: Description, step: str) -> tuple[str, Value] | None:
+    """A saved state does not say whether its keys were attributes, so either spelling will do."""
+    for spelling in (step, _other_spelling(step)):
+        if spelling in holder.entries:
+            return spelling, Value(holder.part, holder.entries[spelling])
+    if step[1:-1].removeprefix("-").isdecimal() and step[0] == "[":
+        index, count = int(step[1:-1]), len(holder.items)
+        if -count <= index < count:
+            return f"[{index % count}]", Value(holder.part, holder.items[index])
+        if holder.is_ordered and -holder.length <= index < holder.length:
+            return list(holder.members())[index]
+    return None
+
+
+def _wrapped_member(holder: Description, step: str) -> tuple[str, Value] | None:
+    for name in _WRAPPED if holder.kind != "container" else ():
+        if name in holder.entries and (step[0] == "[" or name == ".__state__"):
+            inner = describe(Value(holder.part, holder.entries[name]))
+            if found := _member(inner, step):
+                return name + found[0], found[1]
+    return None
+
+
+def _other_spelling(step: str) -> str:
+    if step[0] == ".":
+        return f"[{step[1:]!r}]"
+    return f".{step[2:-2]}" if step[1] == "'" and paths.is_attribute(step[2:-2]) else step
+
+
+def _explain(trail: LazyPath, holder: Description, step: str) -> str:
+    subject = f"{str(trail) or ROOT} ({holder.type_name})"
+    there = [f"[0] to [{len(holder.items) - 1}]"] if len(holder.items) > 1 else []
+    there += ["[0]"] * (len(holder.items) == 1)
+    close = difflib.get_close_matches(
+        step[:80], [s[:80] for s in islice(holder.entries, _COMPARED)]
+    )
+    public = (each for each in holder.entries if not each.startswith("._"))
+    named = list(
+        dict.fromkeys([*close, *islice(public, _LISTED), *islice(holder.entries, _LISTED)])
+    )
+    there += named[:_LISTED]
+    if len(holder.entries) > _LISTED:
+        there.append(f"and {len(holder.entries) - _LISTED:,} more")
+    if not there:
+        return f"{subject} has no members that a path can name"
+    return f"{subject} has no {step}, but has {', '.join(there)}"

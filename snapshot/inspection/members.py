@@ -1,0 +1,314 @@
+"""From a term to its description. Members are named as `codec.walking` names them at a save."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+from snapshot._native import Term
+from snapshot.core import paths
+from snapshot.inspection import keys
+from snapshot.inspection.dtypes import dtype_of, shape_of
+from snapshot.inspection.model import Constant, Description, Large, Layout
+from snapshot.inspection.streams import ParsedStream, Value, constructor_of, is_a
+from snapshot.inspection.type_names import dotted, saved_name, text_of, type_name_of
+
+_CONTAINERS = ("tuple", "list", "dict", "set", "frozenset")
+_ELSEWHERE = ("external", "frozen", "same")
+_MEMBER_DICTS = ("_modules", "_parameters", "_buffers")
+_SPARSE_PARTS = {
+    "sparse_coo": ("indices", "values"),
+    "sparse_csr": ("crow_indices", "col_indices", "values"),
+    "sparse_bsr": ("crow_indices", "col_indices", "values"),
+    "sparse_csc": ("ccol_indices", "row_indices", "values"),
+    "sparse_bsc": ("ccol_indices", "row_indices", "values"),
+}
+_STATE_DEPTH = 16
+
+
+def describe(value: Value) -> Description:
+    """An actor, a ref and a frozen graph are described by what is saved for them."""
+    part, term = value
+    node = None
+    passed: set[Value] = set()
+    while constructor_of(term) in _ELSEWHERE:
+        with part.explaining():
+            if (part, term) in passed:
+                raise ValueError("a value stands for itself")
+            passed.add(Value(part, term))
+            target = _target(part, term)
+        if isinstance(target, int):
+            node = target if node is None else node
+            if part.parts.catalog.nodes[target].part is None:
+                return _of_node(node, Description(part, None, "object", ""))
+            target = part.parts.root(target)
+        part, term = target
+    if node is None and part.holder is None and constructor_of(term) == "into":
+        node = part.node  # The instance of an actor, met inside its own state.
+    with part.explaining():
+        description = _describe(part, term, _STATE_DEPTH)
+    return description if node is None else _of_node(node, description)
+
+
+def _target(part: ParsedStream, term: Term) -> Value | int:
+    if term.constructor == "external":
+        return part.external(term)
+    if term.constructor == "frozen":
+        return part.frozen(term).root
+    return Value(part, part.arguments(term)[0])
+
+
+def _of_node(number: int, inside: Description) -> Description:
+    parts = inside.part.parts
+    if number not in parts.descriptions:
+        node = parts.catalog.nodes[number]
+        name = dotted(node.class_name) if node.class_name else inside.type_name
+        parts.descriptions[number] = replace(
+            inside, kind=node.kind.value, type_name=name, node=number
+        )
+    return parts.descriptions[number]
+
+
+def _describe(part: ParsedStream, term: Any, depth: int) -> Description:
+    if type(term) is not Term:
+        return Description(part, term, "constant", type(term).__name__, Constant(term))
+    if term.id not in part.descriptions:
+        part.descriptions[term.id] = _Describer(part, term, depth).run()
+    return part.descriptions[term.id]
+
+
+class _Describer:
+    """Has a method for each constructor that needs one, under its name."""
+
+    def __init__(self, part: ParsedStream, term: Term, depth: int) -> None:
+        self._part, self._term, self._depth = part, term, depth
+        self._made = Description(part, term, "object", type_name_of(part, term))
+
+    def run(self) -> Description:
+        part, term, made = self._part, self._term, self._made
+        if term.kind in ("set", "frozenset"):
+            made.entries = keys.keyed(part, ((item, item) for item in part.items(term)))
+        else:
+            made.items, made.entries = part.items(term), keys.keyed(part, part.entries(term))
+        if term.kind in _CONTAINERS:
+            made.kind = "container"
+        elif term.kind == "bytearray":
+            made.kind, made.contents = "constant", Constant(part.terms.byte_array(term))
+        elif term.kind == "persistent":
+            self.buffer(part.operands(part.operands(term)[0])[1])
+        elif term.constructor in _MAKERS:
+            getattr(self, term.constructor)(*part.arguments(term))
+        elif term.constructor is None and term.kind in ("call", "new"):
+            self._instance(*part.operands(term))
+        for change in part.changes(term):
+            if change.kind == "build":
+                self._take(part.operands(change)[1])
+            elif change.constructor is not None:
+                self._fill(change.constructor, part.arguments(change)[1])
+        return made
+
+    def _instance(self, cls: Any, args: Term, keywords: Any = None) -> None:
+        part, made = self._part, self._made
+        arguments = part.items(args)
+        name = saved_name(part, cls) or ""
+        fields = part.header.get("fields", {}).get(name.removesuffix("._make"))
+        if fields is not None and name.endswith("._make"):
+            arguments = part.items(arguments[0])
+        if fields is not None:
+            self._name(zip(fields, arguments, strict=True))
+            made.is_ordered = True
+        elif len(arguments) == 1 and not made.length and self._is_bare(arguments[0]):
+            self._take(arguments[0], as_attributes=False)
+        elif self._term.kind == "new" and not made.length:
+            made.items = arguments
+        elif arguments:
+            self._name([("__args__", args)])
+        if keywords is not None:
+            self._name([("__kwargs__", keywords)])
+        if constructor_of(cls) not in ("named", "ray_subclass"):
+            self._name([("__class__", cls)])
+
+    def _is_bare(self, argument: Any) -> bool:
+        """Whether it is all that the object holds, as for a `Counter` or a subclass of `str`."""
+        return type(argument) is not Term or argument.kind in _CONTAINERS
+
+    def _fill(self, filler: str, saved: Any) -> None:
+        if filler == "fill_state":
+            self._take(saved)
+            return
+        states = self._part.items(saved)
+        if filler == "fill_instance":
+            if len(states) > 2:
+                self._take(states[2], as_attributes=False)
+            self._take(states[1])
+        elif filler == "fill_by_rule":
+            self._take(states[2])
+        elif filler == "fill_cell":
+            self._name([("cell_contents", states[0])])
+        elif filler == "fill_function":
+            self._take(states[0])
+            self._take(states[1])
+            self._name([("__globals__", states[2])])
+        elif filler == "fill_container":
+            self._take(states[0], as_attributes=False)
+            self._take(states[1])
+        else:
+            self._take(states[0])
+
+    def _take(self, state: Any, as_attributes: bool = True) -> None:
+        """Show a state's members as the object's own, or the state as `__state__` if they clash."""
+        made = self._made
+        if state is None:
+            return
+        if as_attributes and (attributes := self._attributes(state)) is not None:
+            self._take_attributes(attributes)
+            return
+        if self._depth and constructor_of(state) not in _ELSEWHERE and state is not self._term:
+            inner = _describe(self._part, state, self._depth - 1)
+            self._part.spend(inner.length)
+            clash = (inner.items and made.items) or (inner.contents and made.contents)
+            if not clash and made.entries.keys().isdisjoint(inner.entries):
+                made.items = made.items or inner.items
+                made.entries |= inner.entries
+                made.contents = made.contents or inner.contents
+                made.is_module |= inner.is_module
+                return
+        self._name([("__state__", state)])
+
+    def _attributes(self, state: Any) -> list[tuple[str, Any]] | None:
+        """A state's entries, if it is a dict of names or a pair of them, as with slots."""
+        dicts = self._part.items(state) if is_a(state, "tuple") else [None, state]
+        if len(dicts) != 2 or not is_a(dicts[1], "dict"):
+            return None
+        if not (dicts[0] is None or is_a(dicts[0], "dict")):
+            return None
+        entries = [entry for each in dicts if each for entry in self._part.entries(each)]
+        self._part.spend(sum(len(key) for key, _ in entries if type(key) is str) // 64)
+        return entries if all(paths.is_attribute(key) for key, _ in entries) else None
+
+    def _take_attributes(self, attributes: list[tuple[str, Any]]) -> None:
+        for name, value in attributes:
+            if name in _MEMBER_DICTS and self._holds_names(value):
+                self._made.is_module = True
+                for key, member in self._part.entries(value):
+                    step = paths.format([paths.member(key)])
+                    self._part.spend(len(step) // 64)
+                    self._made.entries[step if step[0] == "[" else f".{step}"] = member
+            else:
+                self._made.entries[f".{name}"] = value
+
+    def _holds_names(self, term: Any) -> bool:
+        is_dict = type_name_of(self._part, term) in ("dict", "collections.OrderedDict")
+        return is_dict and all(type(key) is str for key, _ in self._part.entries(term))
+
+    def _name(self, members: Any) -> None:
+        self._made.entries |= {f".{name}": term for name, term in members}
+
+    # Code
+
+    def named(self, name: str) -> None:
+        self._made.kind, self._made.type_name = "code", "global"
+        self._made.contents = Constant(dotted(name))
+
+    def function(self, key: str, code: bytes, namespace: Any, cells: Any) -> None:
+        self.code(key, code)
+        self._name([("__closure__", cells)] if cells else [])
+
+    def code(self, key: str, code: bytes) -> None:
+        self.local_class(key.partition("@")[0])
+        self._name([("__code__", code)])
+
+    def local_class(self, key: str, *skeleton: Any) -> None:
+        self._made.kind, self._made.contents = "code", Constant(dotted(key))
+
+    rule = factory = local_class
+
+    def ray_subclass(self, cls: Any) -> None:
+        self.local_class(saved_name(self._part, cls) or "")
+
+    def actor_method(self, function: Any, owner: Any) -> None:
+        self._name([("__func__", function), ("__self__", owner)])
+
+    def sentinel(self, name: str | None) -> None:
+        self._made.contents = None if name is None else Constant(dotted(name))
+
+    def exception(self, cls: Any, args: Any) -> None:
+        self._name([("args", args)])
+
+    # Recipes and adapters
+
+    def product(self, key: str, serial: int, args: Any, kwargs: Any, rewinds: Any) -> None:
+        self._made.kind = "product"
+        given = {"__args__": args, "__kwargs__": kwargs}
+        self._name((n, t) for n, t in given.items() if self._part.items(t) or self._part.entries(t))
+
+    def rebuilt(self, key: str, version: int, state: Any) -> None:
+        self._made.kind = "adapted"
+        self._take(state)
+
+    def allocated(self, key: str, cls: Any) -> None:
+        self._made.kind = "adapted"
+
+    def registrar(self, cls: Any, name: str, *rest: Any) -> None:
+        self._made.contents = Constant(text_of(name))
+
+    # Memory
+
+    def buffer(self, blob: int) -> None:
+        self._made.kind = "constant"
+        self._made.contents = Large(self._part, blob, self._part.size(blob))
+
+    def dtype(self, description: Any, metadata: Any) -> None:
+        self._made.contents = Constant(dtype_of(self._part, self._term).name)
+
+    def scalar(self, dtype: Any, data: Any) -> None:
+        self._made.kind = "constant"
+        self._made.type_name = f"numpy.{dtype_of(self._part, dtype).name}"
+        number = keys.number_of(self._part, self._term)
+        self._take(data if number is self._term else number)
+
+    def array(self, view: int | None, dtype: Any, shape: Any, writable: bool = True) -> None:
+        self._lay_out(dtype, shape, view=view)
+
+    def array_over(
+        self, owner: Any, offset: int, strides: Any, dtype: Any, shape: Any, _: Any
+    ) -> None:
+        place = {"offset": offset, "strides": [*map(operator.index, self._part.plain(strides))]}
+        self._lay_out(dtype, shape, owner=Value(self._part, owner), **place)
+
+    def object_array(self, dtype: Any, shape: Any, order: str) -> None:
+        self._lay_out(dtype, shape)
+
+    def array_as(self, cls: Any, array: Any) -> None:
+        self._made.kind = "array"
+        self._take(array)
+
+    tensor_as = array_as
+
+    def tensor(self, view: int | None, dtype: str, shape: Any, device: str, flags: str) -> None:
+        self._lay_out(dtype, shape, view=view, device=text_of(device), flags=text_of(flags))
+
+    def tensor_over(self, segment: Any, offset: int, strides: Any, dtype: str, shape: Any) -> None:
+        size = dtype_of(self._part, dtype).itemsize
+        in_bytes = [stride * size for stride in shape_of(self._part.plain(strides))]
+        place = {"owner": Value(self._part, segment), "offset": offset, "strides": in_bytes}
+        self._lay_out(dtype, shape, device="cpu", **place)
+
+    def sparse_tensor(self, layout: str, shape: Any, coalesced: bool, *tensors: Any) -> None:
+        self._made.contents = Constant(f"{layout} {list(shape_of(self._part.plain(shape)))}")
+        self._name(zip(_SPARSE_PARTS[layout], tensors, strict=True))
+
+    def storage(self, tensor: Any, dtype: str | None) -> None:
+        self._take(tensor)
+
+    def torch_generator(self, device: str, state: Any) -> None:
+        self._name([("device", device), ("state", state)])
+
+    def _lay_out(self, dtype: Any, shape: Any, **place: Any) -> None:
+        part = self._part
+        self._made.kind = "array"
+        self._made.contents = Layout(
+            part, dtype_of(part, dtype), shape_of(part.plain(shape)), **place
+        )
+
+
+_MAKERS = frozenset(name for name in vars(_Describer) if name != "run" and name[0] != "_")

@@ -1,0 +1,74 @@
+"""The name of the type that a term would have."""
+
+from typing import Any
+
+from snapshot._native import Term
+from snapshot.inspection.streams import ParsedStream, constructor_of
+
+_NAME_LENGTH = 200
+_TYPES = {
+    "array": "numpy.ndarray",
+    "array_over": "numpy.ndarray",
+    "object_array": "numpy.ndarray",
+    "dtype": "numpy.dtype",
+    "tensor": "torch.Tensor",
+    "tensor_over": "torch.Tensor",
+    "sparse_tensor": "torch.Tensor",
+    "storage": "torch.Storage",
+    "torch_generator": "torch.Generator",
+    "local_class": "class",
+    "ray_subclass": "class",
+    "actor_method": "types.MethodType",
+    "sentinel": "object",
+}
+_CLASS_AT = dict.fromkeys(("array_as", "tensor_as", "exception", "keyed", "container"), 0)
+_CLASS_AT |= {"registrar": 0, "allocated": 1}
+_BY_RULE = ("product", "rebuilt")
+
+
+def type_name_of(part: ParsedStream, term: Any) -> str:
+    """With its module, unless that is `builtins` or the main script. A rule's key stands in."""
+    if type(term) is not Term:
+        return type(term).__name__
+    if term.kind == "persistent":
+        return text_of(part.operands(part.operands(term)[0])[0])
+    if term.constructor in _CLASS_AT:
+        return _class_name(part, part.arguments(term)[_CLASS_AT[term.constructor]])
+    if term.constructor in _BY_RULE:
+        return text_of(part.arguments(term)[0])
+    if term.constructor is not None:
+        return _TYPES.get(term.constructor, term.constructor)
+    if term.kind in ("call", "new"):
+        return _class_name(part, part.operands(term)[0])
+    return term.kind
+
+
+def saved_name(part: ParsedStream, cls: Any) -> str | None:
+    """`module:Qualified.name`, or the key of the recipe that made the class."""
+    if constructor_of(cls) == "ray_subclass":
+        cls = part.arguments(cls)[0]
+    if constructor_of(cls) in ("named", "local_class", "product", "function"):
+        return text_of(part.arguments(cls)[0])
+    return None
+
+
+def dotted(name: str) -> str:
+    module, _, qualname = text_of(name).partition(":")
+    if module in ("builtins", "__main__") and qualname:
+        return qualname
+    return f"{module}.{qualname}".removesuffix(".")
+
+
+def _class_name(part: ParsedStream, cls: Any) -> str:
+    if constructor_of(cls) == "external" and part.holder is not None:
+        outer = part.external(cls)
+        assert not isinstance(outer, int)
+        part, cls = outer
+    name = saved_name(part, cls)
+    return "object" if name is None else name if cls.constructor == "product" else dotted(name)
+
+
+def text_of(name: Any) -> str:
+    if type(name) is not str:
+        raise ValueError("a name is not text")
+    return name[:_NAME_LENGTH]

@@ -1,0 +1,213 @@
+//! The `pickle_graph` crate, as `snapshot.inspection` uses it.
+
+use std::collections::HashMap;
+
+use pickle_graph::{Graph, Id, Kind, Literal, Substitutes};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyInt, PyString};
+
+/// Anything in a stream but a constant.
+#[pyclass(frozen, get_all, module = "snapshot._native")]
+pub struct Term {
+    id: Id,
+    kind: &'static str,
+    constructor: Option<String>,
+}
+
+#[pyclass(module = "snapshot._native")]
+pub struct Terms {
+    graph: Graph<Vec<u8>>,
+    /// One object a term: a stream may refer to one long string a million times.
+    made: HashMap<Id, Py<PyAny>>,
+}
+
+#[pymethods]
+impl Terms {
+    #[new]
+    fn new(py: Python<'_>, stream: &[u8]) -> PyResult<Self> {
+        let graph = py.detach(|| Graph::parse(stream).map(Graph::into_owned));
+        Ok(Self {
+            graph: graph.map_err(|error| PyValueError::new_err(error.to_string()))?,
+            made: HashMap::new(),
+        })
+    }
+
+    fn __len__(&self) -> usize {
+        self.graph.count()
+    }
+
+    fn root(&mut self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        self.object(py, self.graph.root())
+    }
+
+    fn globals(&mut self, py: Python<'_>) -> PyResult<Vec<Py<PyAny>>> {
+        self.objects(py, self.graph.globals().to_vec())
+    }
+
+    fn operands(&mut self, py: Python<'_>, term: &Term) -> PyResult<Vec<Py<PyAny>>> {
+        self.objects(py, self.graph.operands(term.id).to_vec())
+    }
+
+    fn changes(&mut self, py: Python<'_>, term: &Term) -> PyResult<Vec<Py<PyAny>>> {
+        let mut changes: Vec<Id> = self.graph.changes(term.id).collect();
+        changes.reverse();
+        self.objects(py, changes)
+    }
+
+    fn memoized(&self, index: usize) -> Option<Id> {
+        self.graph.memoized(index)
+    }
+
+    fn holders(&self, targets: Vec<Id>) -> Vec<Id> {
+        self.graph.holders(&targets)
+    }
+
+    fn byte_array(&self, term: &Term) -> &[u8] {
+        match self.graph.literal(term.id) {
+            Some(Literal::ByteArray(data)) => data,
+            _ => &[],
+        }
+    }
+
+    fn calls(
+        &mut self,
+        py: Python<'_>,
+        root: &Term,
+        names: Vec<String>,
+        stop: Vec<Id>,
+        substitutes: Substitutes,
+    ) -> PyResult<Vec<Py<PyAny>>> {
+        let mut reached = self.graph.reach(root.id, &stop, &substitutes);
+        reached.retain(|&id| match self.graph.call(id) {
+            Some((called, _)) => names.iter().any(|name| name.as_bytes() == called),
+            None => self.graph.kind(id) == Kind::Persistent,
+        });
+        self.objects(py, reached)
+    }
+
+    fn elements(
+        &mut self,
+        py: Python<'_>,
+        root: &Term,
+        stop: Vec<Id>,
+    ) -> PyResult<Vec<(Py<PyAny>, u64)>> {
+        let graph = &self.graph;
+        // Equal dtypes are seldom one string, so they are told apart by their text.
+        let mut totals: HashMap<Result<&[u8], Id>, (Id, u64)> = HashMap::new();
+        for id in graph.reach(root.id, &stop, &Substitutes::new()) {
+            if let Some((dtype, count)) = elements_of(graph, id) {
+                let short = graph.text(dtype).filter(|text| text.len() < NAME_BYTES);
+                let total = totals.entry(short.ok_or(dtype)).or_insert((dtype, 0));
+                total.1 = total.1.saturating_add(count);
+            }
+        }
+        let totals: Vec<_> = totals.into_values().collect();
+        let spelled = |(dtype, count)| Ok((self.object(py, dtype)?, count));
+        totals.into_iter().map(spelled).collect()
+    }
+
+    fn slice(&self, root: &Term, substitutes: Substitutes) -> Vec<u8> {
+        self.graph.slice(root.id, &substitutes)
+    }
+}
+
+const NAME_BYTES: usize = 64;
+const AXES: usize = 64;
+
+/// The dtype and the number of elements, for an array or a tensor that has bytes.
+fn elements_of(graph: &Graph<Vec<u8>>, id: Id) -> Option<(Id, u64)> {
+    let (b"array" | b"tensor", arguments) = graph.call(id)? else {
+        return None;
+    };
+    let &[view, dtype, shape, ..] = graph.operands(arguments) else {
+        return None;
+    };
+    let number = |id| match graph.literal(id)? {
+        Literal::Int(number) => u64::try_from(number).ok(),
+        Literal::Long(bytes) if bytes.len() <= 8 => {
+            Some(bytes.iter().rfold(0, |n, &byte| n << 8 | u64::from(byte)))
+        }
+        _ => None,
+    };
+    number(view)?;
+    let mut axes = graph.operands(shape).iter().take(AXES);
+    let count = axes.try_fold(1u64, |count, &axis| count.checked_mul(number(axis)?))?;
+    Some((dtype, count))
+}
+
+impl Terms {
+    fn objects(&mut self, py: Python<'_>, ids: Vec<Id>) -> PyResult<Vec<Py<PyAny>>> {
+        ids.into_iter().map(|id| self.object(py, id)).collect()
+    }
+
+    fn object(&mut self, py: Python<'_>, id: Id) -> PyResult<Py<PyAny>> {
+        let literal = match self.graph.literal(id) {
+            Some(Literal::None) => return Ok(py.None()),
+            Some(Literal::Bool(value)) => return value.into_py_any(py),
+            Some(Literal::Int(value)) => return value.into_py_any(py),
+            Some(Literal::Float(value)) => return value.into_py_any(py),
+            other => other,
+        };
+        if let Some(known) = self.made.get(&id) {
+            return Ok(known.clone_ref(py));
+        }
+        let object = match literal {
+            Some(Literal::Long(bytes)) => long(py, bytes)?,
+            Some(Literal::Text(bytes)) => text(py, bytes)?,
+            Some(Literal::Bytes(bytes)) => PyBytes::new(py, bytes).into_py_any(py)?,
+            _ => self.term(id).into_py_any(py)?,
+        };
+        self.made.insert(id, object.clone_ref(py));
+        Ok(object)
+    }
+
+    fn term(&self, id: Id) -> Term {
+        let kind = match self.graph.kind(id) {
+            Kind::Literal => "bytearray",
+            Kind::Global => "global",
+            Kind::Tuple => "tuple",
+            Kind::FrozenSet => "frozenset",
+            Kind::List => "list",
+            Kind::Dict => "dict",
+            Kind::Set => "set",
+            Kind::Call => "call",
+            Kind::New => "new",
+            Kind::Persistent => "persistent",
+            Kind::Append => "append",
+            Kind::SetItems => "setitems",
+            Kind::AddItems => "additems",
+            Kind::Build => "build",
+        };
+        let name = |(name, _): (&[u8], Id)| {
+            String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]).into_owned()
+        };
+        Term {
+            id,
+            kind,
+            constructor: self.graph.call(id).map(name),
+        }
+    }
+}
+
+fn text(py: Python<'_>, bytes: &[u8]) -> PyResult<Py<PyAny>> {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => PyString::new(py, text).into_py_any(py),
+        Err(_) => {
+            let decoded =
+                PyBytes::new(py, bytes).call_method1("decode", ("utf-8", "surrogatepass"));
+            decoded.map(Bound::unbind)
+        }
+    }
+}
+
+fn long(py: Python<'_>, bytes: &[u8]) -> PyResult<Py<PyAny>> {
+    let signed = PyDict::new(py);
+    signed.set_item("signed", true)?;
+    let arguments = (PyBytes::new(py, bytes), "little");
+    let number = py
+        .get_type::<PyInt>()
+        .call_method("from_bytes", arguments, Some(&signed));
+    number.map(Bound::unbind)
+}

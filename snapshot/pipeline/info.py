@@ -1,0 +1,73 @@
+"""What a snapshot says of itself, without loading it."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from snapshot.core.catalog import Catalog, Kind, Node
+from snapshot.errors import Problem
+from snapshot.storage import StoredSnapshot
+
+
+@dataclass(frozen=True)
+class ActorInfo:
+    """One actor of a snapshot."""
+
+    path: str
+    """The shortest way to it from the saved object, such as `population[3].solver`."""
+    class_name: str
+    """The name of its class, without the module."""
+    options: dict[str, Any]
+    """Its Ray options."""
+    total_bytes: int
+    """The size of its own state."""
+    guarantee: str
+    """`cut`, `safepoint`, `between-calls`, `between-awaits` or `unguarded`."""
+    module: str = ""
+    """The module that defines its class."""
+
+    @classmethod
+    def of(cls, node: Node, part_sizes: Sequence[int]) -> Self:
+        module, _, name = node.class_name.rpartition(":")
+        size = 0 if node.part is None else part_sizes[node.part]
+        return cls(node.path, name, copy.deepcopy(dict(node.options)), size, node.guarantee, module)
+
+
+@dataclass(frozen=True)
+class SnapshotInfo:
+    """One committed snapshot."""
+
+    id: int
+    """The number of its commit: in a store, a higher one is newer."""
+    step: int | None
+    """Its label in a store."""
+    metadata: dict[str, Any]
+    created: datetime
+    """In UTC."""
+    total_bytes: int
+    """The size of all the state that it holds."""
+    written_bytes: int
+    """What its save wrote, after reuse and compression."""
+    actors: tuple[ActorInfo, ...]
+    losses: tuple[Problem, ...] = ()
+    """State that the save warned it could not capture."""
+
+    @classmethod
+    def of(cls, stored: StoredSnapshot) -> Self:
+        catalog, sizes = catalog_of(stored), stored.part_sizes
+        return cls(
+            stored.id,
+            stored.step,
+            dict(stored.metadata or {}),
+            stored.created,
+            stored.total_bytes,
+            stored.written_bytes,
+            tuple(ActorInfo.of(node, sizes) for node in catalog.nodes if node.kind is Kind.ACTOR),
+            catalog.losses,
+        )
+
+
+def catalog_of(stored: StoredSnapshot) -> Catalog:
+    return Catalog.from_contents(stored.contents, len(stored.part_sizes))

@@ -1,0 +1,25 @@
+"""`select=`: a snapshot whose root is one of its values, and which needs only what that needs."""
+
+from dataclasses import replace
+from typing import Any
+
+from snapshot import inspection
+from snapshot.core.catalog import Kind, Node
+from snapshot.inspection.selection import narrow
+from snapshot.pipeline.source import Source
+
+
+def select(source: Source, path: str) -> Source:
+    """The other nodes keep their numbers: a restore starts only those that the root reaches."""
+    _, value = inspection.find(
+        inspection.ParsedSnapshot(source.catalog, source.reader).root(), path
+    )
+    narrowed = narrow(value, path)
+    part = source.catalog.nodes[0].part
+    root = Node(Kind.ROOT, "", part, narrowed.header, narrowed.links)
+
+    def reader(number: int) -> Any:
+        return narrowed.reader if number == part else source.reader(number)
+
+    catalog = replace(source.catalog, nodes=(root, *source.catalog.nodes[1:]))
+    return replace(source, catalog=catalog, reader=reader)

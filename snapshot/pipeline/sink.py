@@ -1,0 +1,107 @@
+"""Where the parts of one save go: to storage now, to storage later, to memory, or nowhere."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from snapshot.codec import MemoryReader
+from snapshot.core.deadline import Deadline
+from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_size
+
+_BATCH_BYTES = 64 << 20
+
+PartFuture = Future[Any]
+"""Gives a part once it is stored."""
+
+
+def filled(part: object) -> PartFuture:
+    future: PartFuture = Future()
+    future.set_result(part)
+    return future
+
+
+class Sink:
+    """Takes the driver's parts, and keeps none: a dry run."""
+
+    write_handle: WriteHandle | None = None
+    keeps = False
+    background = False
+
+    def __init__(self, deadline: Deadline) -> None:
+        self.deadline = deadline
+        self._batch: list[tuple[Sequence[Blob], PartFuture]] = []
+        self._batch_bytes = 0
+        self._cleanups: list[Callable[[], None]] = []
+
+    def add(self, blobs: Sequence[Blob]) -> PartFuture:
+        """The blobs stay borrowed until `flush`. Small parts share one write."""
+        future: PartFuture = Future()
+        self._batch.append((blobs, future))
+        self._batch_bytes += sum(map(blob_size, blobs))
+        if self._batch_bytes >= _BATCH_BYTES:
+            self.flush()
+        return future
+
+    def flush(self) -> None:
+        batch, self._batch, self._batch_bytes = self._batch, [], 0
+        if batch:
+            self._take([blobs for blobs, _ in batch], [future for _, future in batch])
+            self.deadline.touch()
+
+    def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
+        _fill(futures, [None] * len(futures))
+
+    def finish(self) -> None:
+        """Do what `flush` put off."""
+
+    def on_close(self, cleanup: Callable[[], None]) -> None:
+        self._cleanups.append(cleanup)
+
+    def close(self) -> None:
+        self._batch.clear()
+        while self._cleanups:
+            self._cleanups.pop()()
+
+
+class MemorySink(Sink):
+    keeps = True
+
+    def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
+        _fill(futures, [MemoryReader(blobs) for blobs in parts])
+
+
+class StorageSink(Sink):
+    write_handle: WriteHandle
+    keeps = True
+
+    def __init__(self, deadline: Deadline, write_handle: WriteHandle) -> None:
+        super().__init__(deadline)
+        self.write_handle = write_handle
+
+    def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
+        _fill(futures, self.write_handle.write(parts, self.deadline.touch))
+
+
+class BackgroundSink(StorageSink):
+    """Takes a stable copy at `flush`, and writes it at `finish`."""
+
+    write_handle: StoreWriteHandle
+    background = True
+
+    def __init__(self, deadline: Deadline, write_handle: StoreWriteHandle) -> None:
+        super().__init__(deadline, write_handle)
+        self._staged: list[tuple[Staged, list[PartFuture]]] = []
+        self.on_close(self._staged.clear)
+
+    def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
+        self._staged.append((self.write_handle.stage(parts, self.deadline.touch), futures))
+
+    def finish(self) -> None:
+        while self._staged:
+            staged, futures = self._staged.pop(0)
+            _fill(futures, staged.write(self.deadline.touch))
+
+
+def _fill(futures: list[PartFuture], parts: Sequence[object]) -> None:
+    for future, part in zip(futures, parts, strict=True):
+        future.set_result(part)

@@ -1,0 +1,81 @@
+"""The tables of the cluster's Global Control Service, and its key-value store."""
+
+from typing import Any
+
+import ray
+from ray._private import state, worker
+from ray.core.generated import common_pb2, gcs_pb2
+from ray.util.placement_group import PlacementGroup
+
+_KV_NAMESPACE = b"ray-snapshot"
+
+_KV_TIMEOUT = 30
+
+
+def actor_record(identity: bytes) -> Any:
+    return gcs_pb2.ActorTableData.FromString(state.state.get_actor_info(ray.ActorID(identity)))
+
+
+def own_record() -> Any:
+    return actor_record(worker.global_worker.actor_id.binary())
+
+
+def actor_state(identity: bytes) -> str:
+    """Such as `ALIVE`, `DEAD`, `RESTARTING` or `PENDING_CREATION`."""
+    return gcs_pb2.ActorTableData.ActorState.Name(actor_record(identity).state)
+
+
+def running_methods() -> dict[bytes, list[str]]:
+    """By actor id, the calls that Ray last saw running. Slow, and a second behind."""
+    running: dict[bytes, list[str]] = {}
+    ended = {common_pb2.FINISHED, common_pb2.FAILED}
+    for event in state.state._get_all_task_events():
+        states = set(event.state_updates.state_ts_ns)
+        if common_pb2.RUNNING in states and not states & ended:
+            method = event.task_info.func_or_class_name.rpartition(".")[2]
+            running.setdefault(event.task_info.actor_id, []).append(method)
+    return running
+
+
+def placement_group(identity: bytes) -> Any:
+    return PlacementGroup(ray.PlacementGroupID(identity))
+
+
+def placement_group_options(identity: bytes) -> dict[str, Any] | None:
+    """The arguments that made a placement group, or `None` if it was removed."""
+    accessor = state.state._connect_and_get_accessor()
+    found = accessor.get_placement_group_info(ray.PlacementGroupID(identity))
+    record = gcs_pb2.PlacementGroupTableData.FromString(found or b"")
+    if not found or record.state == gcs_pb2.PlacementGroupTableData.REMOVED:
+        return None
+    options = {
+        "bundles": [dict(bundle.unit_resources) for bundle in record.bundles],
+        "strategy": common_pb2.PlacementStrategy.Name(record.strategy),
+        "name": record.name,
+        "lifetime": "detached" if record.is_detached else None,
+    }
+    if any(bundle.label_selector for bundle in record.bundles):
+        options["bundle_label_selector"] = [dict(each.label_selector) for each in record.bundles]
+    return options
+
+
+def free_resources_by_node() -> dict[str, dict[str, float]]:
+    return state.available_resources_per_node()
+
+
+def autoscaler_limits() -> dict[str, float] | None:
+    """The most of each resource that the cluster may grow to, or `None` if it does not grow."""
+    return state.state.get_max_resources_from_cluster_config()
+
+
+def post(key: bytes, value: bytes) -> None:
+    """Put a value where every process of the cluster can `fetch` it."""
+    worker.global_worker.gcs_client.internal_kv_put(key, value, True, _KV_NAMESPACE, _KV_TIMEOUT)
+
+
+def fetch(key: bytes) -> bytes | None:
+    return worker.global_worker.gcs_client.internal_kv_get(key, _KV_NAMESPACE, _KV_TIMEOUT)
+
+
+def withdraw(key: bytes) -> None:
+    worker.global_worker.gcs_client.internal_kv_del(key, False, _KV_NAMESPACE, _KV_TIMEOUT)

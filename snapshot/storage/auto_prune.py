@@ -1,0 +1,76 @@
+"""The housekeeping around each save, at a cost that does not grow with the store."""
+
+import warnings
+from contextlib import suppress
+
+from snapshot.errors import CorruptError, SnapshotWarning
+from snapshot.storage.backends.base import Backend
+from snapshot.storage.format import file_names
+from snapshot.storage.leases import list_leases
+from snapshot.storage.listing import SnapshotListing
+from snapshot.storage.pack_usage import PackUsage, entry_of
+from snapshot.storage.prune import Pruner
+from snapshot.storage.retention import Retention
+from snapshot.storage.stored_snapshot import StoredSnapshot
+
+_REMEMBERED_STORES = 8
+
+_usage_by_store: dict[Backend, tuple[bytes, PackUsage]] = {}
+"""For the stores last saved to: the seal of that save, and the snapshots that it left."""
+
+
+def before_save(listing: SnapshotListing) -> None:
+    """Clear what killed saves left, which may be what is filling the disk."""
+    with suppress(OSError):
+        _clear_leftovers(listing, newest=0)
+
+
+def after_commit(
+    listing: SnapshotListing,
+    retention: Retention,
+    stored: StoredSnapshot,
+    previous: StoredSnapshot | None,
+) -> None:
+    """The snapshot is durable by now, so trouble here is only a warning."""
+    backend = listing.backend
+    if retention.keep_best and retention.score(stored.metadata) is None:
+        key = retention.keep_best[0]
+        _warn(f"keep_best cannot rank step {stored.step}: its metadata has no number {key!r}")
+    try:
+        if backend.size(file_names.USED) is None:
+            backend.touch(file_names.USED)
+        if retention.keeps_all:
+            _clear_leftovers(listing, stored.id)
+        else:
+            _apply(Pruner(listing, retention), stored, previous)
+    except (OSError, CorruptError) as error:
+        _warn(f"step {stored.step} is saved, but {backend.locate()} was not pruned: {error}")
+
+
+def forget(backend: Backend) -> None:
+    """After a prune by other rules, which the ledger knows nothing of."""
+    _usage_by_store.pop(backend, None)
+
+
+def _clear_leftovers(listing: SnapshotListing, newest: int) -> None:
+    if list_leases(listing.backend, newest).lapsed:
+        Pruner(listing, Retention()).prune()
+
+
+def _apply(pruner: Pruner, stored: StoredSnapshot, previous: StoredSnapshot | None) -> None:
+    """Reads every manifest only if somebody else has saved since this process did."""
+    backend = pruner.listing.backend
+    seal, known = _usage_by_store.pop(backend, (None, None))
+    if known and previous and (previous.id, previous.origin.seal) == (stored.id - 1, seal):
+        known.add(entry_of(stored))
+        usage = pruner.prune_known(known, stored.id)
+    else:
+        usage = pruner.prune()
+    if usage and next(reversed(usage.entries), None) == stored.id:
+        _usage_by_store[backend] = (stored.origin.seal, usage)
+        for oldest in list(_usage_by_store)[:-_REMEMBERED_STORES]:
+            forget(oldest)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, SnapshotWarning, stacklevel=2)

@@ -1,0 +1,81 @@
+"""Where a snapshot was read from, and what to say when reading it fails."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from snapshot import _native
+from snapshot.errors import CorruptError, SnapshotError
+from snapshot.storage.backends.base import Backend
+from snapshot.storage.errors import Malformed, Vanished
+from snapshot.storage.format import file_names
+from snapshot.storage.format.header import HEADER_BYTES
+from snapshot.storage.format.manifest import Pack
+
+
+@dataclass(frozen=True)
+class SnapshotFile:
+    backend: Backend
+    name: str
+    """Of the single file, or of the store's manifest."""
+    in_store: bool
+    location: str
+    """The snapshot, as messages name it."""
+    seal: bytes
+    """The end of its header, by which it is told from a file that took its place."""
+
+    def reachable(self) -> bool:
+        header = self.backend.probe(self.name, HEADER_BYTES)
+        return header is not None and header.endswith(self.seal)
+
+    def source(self, packs: Sequence[Pack]) -> _native.Source:
+        """A single file is its own only pack."""
+        files = [file_names.pack(pack.name) for pack in packs] if self.in_store else [self.name]
+        return self.backend.source(files)
+
+    @contextmanager
+    def explaining(self, packs: Sequence[Pack] = ()) -> Iterator[None]:
+        """Turn failures of reading into errors that name the snapshot and the damaged file."""
+        try:
+            yield
+        except (Malformed, _native.MalformedTable, _native.PackDamage, FileNotFoundError) as error:
+            if isinstance(error, SnapshotError):
+                raise
+            raise self._explain(error, packs) from None
+
+    def is_blamed(self, error: CorruptError) -> bool:
+        """Whether `explaining` raised this for damage to this snapshot of a store."""
+        return str(error).startswith(f"{self.location} is damaged: ")
+
+    def _explain(self, error: Exception, packs: Sequence[Pack]) -> SnapshotError:
+        if isinstance(error, FileNotFoundError) or not self._still_there():
+            fate = "pruned" if self.in_store else "replaced or deleted"
+            return Vanished(f"{self.location} was {fate} while it was being read; load again")
+        name, fault = self.name, str(error)
+        if isinstance(error, _native.MalformedTable):
+            fault = f"is malformed: {error}"
+        elif isinstance(error, _native.PackDamage):
+            number, fault = error.args
+            if self.in_store:
+                name = file_names.pack(packs[number].name)
+                record_damage(self.backend, packs[number])
+        if self.in_store:
+            return CorruptError(f"{self.location} is damaged: {name} {fault}")
+        return CorruptError(f"{self.location} {fault}")
+
+    def _still_there(self) -> bool:
+        try:
+            return self.backend.read(self.name, 0, HEADER_BYTES).endswith(self.seal)
+        except FileNotFoundError:
+            return False
+
+
+def record_damage(backend: Backend, pack: Pack) -> None:
+    """Keep later saves from reusing the pack. A reader of a read-only store cannot, nor need it."""
+    with suppress(OSError):
+        backend.touch(file_names.damage_mark(pack.name))
+
+
+def damaged_packs(backend: Backend) -> set[str]:
+    marked = map(file_names.marked_pack, backend.list(file_names.DAMAGED))
+    return set(filter(file_names.PACK_NAME.fullmatch, marked))

@@ -1,0 +1,109 @@
+"""A store: a folder or an S3 prefix of snapshots that share unchanged chunks."""
+
+import errno
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from snapshot.errors import CorruptError, SnapshotWarning
+from snapshot.storage import auto_prune, fallback
+from snapshot.storage.backends.base import Backend, Location, each
+from snapshot.storage.backends.selection import backend_around, backend_at
+from snapshot.storage.format.labels import check_step
+from snapshot.storage.listing import SnapshotListing
+from snapshot.storage.prune import Pruner
+from snapshot.storage.retention import Retention
+from snapshot.storage.stored_snapshot import StoredSnapshot
+from snapshot.storage.transaction import StoreDraft
+
+T = TypeVar("T")
+Ids = list[int]  # Inside the class, `list` is the method.
+Snapshots = list[StoredSnapshot]
+
+
+class Repository:
+    def __init__(
+        self, path: Location, retention: Retention | None = None, *, compress: bool = True
+    ) -> None:
+        self._listing = SnapshotListing(backend_at(path))
+        self._retention = retention or Retention()
+        self._compress = compress
+
+    def begin(self) -> StoreDraft:
+        """Start a save. Its commit applies retention."""
+        auto_prune.before_save(self._listing)
+        return StoreDraft(self._listing, self._retention, self._compress)
+
+    def ids(self) -> Ids:
+        """Oldest first."""
+        return self._listing.ids()
+
+    def is_empty(self) -> bool:
+        """Whether there is no snapshot, and no sign that there ever was one."""
+        return not self._listing.newest_id() and not self._listing.was_used()
+
+    def open(self, step: int | None = None) -> StoredSnapshot:
+        """The newest snapshot, or the latest with this label."""
+        step = check_step(step)
+        with fallback.advising(lambda: fallback.newest_whole(self._listing)):
+            return self._listing.open_newest() if step is None else self._listing.open_step(step)
+
+    def open_id(self, id: int) -> StoredSnapshot:
+        return self._listing.open(id)
+
+    def list(self) -> Snapshots:
+        """Oldest first. One whose manifest is damaged is left out, with a warning."""
+        return self._open_all(self.ids())
+
+    def prune(self, dry_run: bool = False) -> Snapshots:
+        """Apply retention, clear leftovers, and return the snapshots that were removed."""
+        pruner = Pruner(self._listing, self._retention)
+        if dry_run:
+            return self._open_all(pruner.plan())
+        removed: Snapshots = []
+        auto_prune.forget(self._listing.backend)
+        pruner.prune(lambda ids: removed.extend(self._open_all(ids)))
+        return removed
+
+    def load_newest_whole(self, load: Callable[[StoredSnapshot], T]) -> T:
+        """Call `load` on the newest snapshot, and on older ones for as long as it finds damage."""
+        return fallback.load_newest_whole(self._listing, load)
+
+    def _open_all(self, ids: Iterable[int]) -> Snapshots:
+        def read(id: int) -> StoredSnapshot | None:
+            try:
+                stored = self._listing.open(id)
+                _ = stored.contents  # now, while the manifest is still there
+            except FileNotFoundError:
+                return None
+            except CorruptError as error:
+                warnings.warn(f"{error}; it is left out", SnapshotWarning, stacklevel=2)
+                return None
+            return stored
+
+        return [stored for stored in each(self._listing.backend, read, ids) if stored]
+
+
+def open_snapshot(path: Location, step: int | None = None) -> StoredSnapshot:
+    """A single file, or a store's newest snapshot, or its latest with this label."""
+    folder, name = backend_around(path)
+    if name and _is_file(folder, name):
+        stored = StoredSnapshot.open_file(folder, name)
+        if step is not None and check_step(step) != stored.step:
+            reason = f"Not a store but a single file, which does not hold step {step}"
+            raise FileNotFoundError(errno.ENOENT, reason, stored.location)
+        return stored
+    if not folder.remote:
+        os.stat(folder.locate(name))  # what is not there at all is no empty store either
+    return Repository(path).open(step)
+
+
+def _is_file(folder: Backend, name: str) -> bool:
+    if not folder.remote:
+        return folder.size(name) is not None
+    # Some object stores show a prefix as an empty object, and a policy may hide it.
+    try:
+        return bool(folder.size(name))
+    except PermissionError:
+        return False

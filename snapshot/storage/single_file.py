@@ -1,0 +1,234 @@
+"""Writes a snapshot as one file, which several processes fill side by side."""
+
+import errno
+import fcntl
+import os
+import re
+import stat
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from snapshot import _native
+from snapshot.storage import owners
+from snapshot.storage.backends.base import Location, thread_count
+from snapshot.storage.backends.local import LocalBackend, make_folder, naming, sync_folder
+from snapshot.storage.backends.selection import backend_around
+from snapshot.storage.blobs import Blob, Progress
+from snapshot.storage.damage import SnapshotFile
+from snapshot.storage.errors import Stale
+from snapshot.storage.format import file_names
+from snapshot.storage.format.header import HEADER_BYTES, encode_header, preamble
+from snapshot.storage.format.manifest import Pack, Part, Summary, check_commit, encode_sections
+from snapshot.storage.reader import PartReader
+from snapshot.storage.stored_snapshot import StoredSnapshot
+from snapshot.storage.writer import feed, measure
+
+_DRAFT_NAME = re.compile(r"\.snapshot_([0-9a-f]{16})_([0-9a-f-]+)\.tmp")
+_ABANDONED_AFTER = 24 * 3600
+"""Seconds without a write after which another machine's draft counts as a leftover."""
+
+
+@dataclass(frozen=True)
+class FileWriteHandle:
+    """Lets any process of this machine add parts to a draft."""
+
+    path: str
+    compress: bool
+    kernel: str
+    sole_writer: str | None
+    """The one process that may write, where the file system has no locks."""
+
+    def reachable(self) -> bool:
+        # Two NFS clients that write neighbouring bytes of a page can undo each other's work.
+        allowed = self.kernel == owners.kernel() and self.sole_writer in (
+            None,
+            owners.this_process(),
+        )
+        return allowed and os.access(self.path, os.W_OK)
+
+    def write(
+        self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None
+    ) -> list[Part]:
+        """Append the parts' chunks to the file. They are durable on return."""
+        try:
+            sink = _native.Sink.shared_file(self.path, self.sole_writer is None)
+            writer = _native.Writer(
+                sink,
+                None,
+                threads=thread_count(),
+                compress=self.compress,
+                staged=False,
+                first_pack=0,
+            )
+            layout = feed(writer, parts, measure(parts), progress)
+            entries, _ = writer.finish(progress)
+        except FileNotFoundError as error:
+            if error.filename != self.path:
+                raise
+            raise Stale(f"the save that was writing {self.path} has ended") from None
+        return layout.parts(entries, self.path)
+
+
+class FileDraft:
+    """A hidden file beside the target, which a commit renames over it."""
+
+    def __init__(self, folder: LocalBackend, name: str, compress: bool) -> None:
+        self._folder, self._name = folder, name
+        mode = _mode_to_keep(folder.locate(name))
+        make_folder(folder.root)
+        _clear_leftovers(folder)
+        self._token = owners.open_token()
+        self._path = folder.locate(f".snapshot_{self._token}_{owners.this_process()}.tmp")
+        self._descriptor: int | None = None
+        try:
+            with naming(self._path):
+                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+                if mode is not None:
+                    with suppress(OSError):  # not every file system has modes
+                        os.fchmod(self._descriptor, mode | stat.S_IRUSR | stat.S_IWUSR)
+                _write_all(self._descriptor, preamble().ljust(HEADER_BYTES, b"\0"), 0)
+                sole_writer = None if _can_lock(self._descriptor) else owners.this_process()
+        except BaseException:
+            self.close()
+            raise
+        self.write_handle = FileWriteHandle(self._path, compress, owners.kernel(), sole_writer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the draft. Unless it was committed, this removes what it wrote."""
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with suppress(OSError):
+                os.unlink(self._path)
+            with suppress(OSError):  # a forked child would otherwise keep the lock
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+            with suppress(OSError):
+                os.close(descriptor)
+        owners.close_token(self._token)
+
+    def commit(
+        self,
+        parts: Sequence[Part],
+        contents: Mapping[str, Any],
+        *,
+        step: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> StoredSnapshot:
+        """Replace the target, atomically and durably, with a snapshot of these parts."""
+        ended = self._descriptor is None
+        step, metadata = check_commit(self._path, parts, step, metadata, ended=ended)
+        assert self._descriptor is not None
+        with naming(self._path):
+            if self.write_handle.sole_writer is None:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)  # from here on nobody can append
+            end = os.fstat(self._descriptor).st_size
+            usage = _native.ChunkTable(b"".join(part.chunks for part in parts)).usage()
+            data_bytes = sum(used for used, _ in usage.values())
+            if HEADER_BYTES + data_bytes != end:
+                return self._commit_copy(parts, contents, step, metadata)
+            shapes = tuple(part.shape() for part in parts)
+            summary = Summary(0, step, 0, metadata, data_bytes, (), shapes)
+            sections = encode_sections(summary, contents, parts)
+            _write_all(self._descriptor, encode_header(data_bytes, sections), 0)
+            _write_all(self._descriptor, b"".join(sections), end)
+            os.fsync(self._descriptor)
+        # Read before the rename: after it, another save may take the name at any moment.
+        stored = StoredSnapshot.open_file(self._folder, os.path.basename(self._path)).moved(
+            self._name
+        )
+        os.replace(self._path, self._folder.locate(self._name))
+        sync_folder(self._folder.root)
+        self.close()
+        return stored
+
+    def _commit_copy(
+        self,
+        parts: Sequence[Part],
+        contents: Mapping[str, Any],
+        step: int | None,
+        metadata: Mapping[str, Any],
+    ) -> StoredSnapshot:
+        """Parts that were dropped would leave bytes under no checksum, so copy the others out."""
+        name = os.path.basename(self._path)
+        origin = SnapshotFile(self._folder, name, False, self._path, seal=b"")
+        readers = [PartReader(origin, part, (Pack(name, 0),)) for part in parts]
+        with self, FileDraft(self._folder, self._name, self.write_handle.compress) as copy:
+            copied = copy.write_handle.write([reader.streams() for reader in readers])
+            return copy.commit(copied, contents, step=step, metadata=metadata)
+
+
+def begin_file(path: Location, *, compress: bool = True) -> FileDraft:
+    """Start a snapshot that will replace the file at `path`."""
+    folder, name = backend_around(path)
+    if not isinstance(folder, LocalBackend):
+        raise ValueError(f"{path}: single files are saved locally; on S3, use snapshot.Store")
+    check_not_of_a_store(path)
+    return FileDraft(folder, name, compress)
+
+
+def check_not_of_a_store(path: Location) -> None:
+    """Refuse to write where a store has, or will look for, a manifest, a pack or the like."""
+    text = os.path.expanduser(os.fsdecode(path))
+    if any(
+        file_names.is_of_a_store(resolve(text)) for resolve in (os.path.abspath, os.path.realpath)
+    ):
+        raise ValueError(
+            f"{text} is the name of a store's own file, and writing it would damage the store: "
+            "choose another name"
+        )
+
+
+def export_file(
+    stored: StoredSnapshot, path: Location, progress: Progress | None = None
+) -> StoredSnapshot:
+    """Copy a snapshot into a file of its own, in bounded memory."""
+    blobs = [stored.reader(part).streams() for part in range(len(stored.part_sizes))]
+    with begin_file(path) as draft:
+        parts = draft.write_handle.write(blobs, progress)
+        return draft.commit(parts, stored.contents, step=stored.step, metadata=stored.metadata)
+
+
+def _mode_to_keep(path: str) -> int | None:
+    """The permissions of the file that is to be replaced, which must be an ordinary one."""
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(mode):
+        reason = "Is a directory; name a file, or save into it with snapshot.Store"
+        raise IsADirectoryError(errno.EISDIR, reason, path)
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EINVAL, "Not a regular file, so a save cannot replace it", path)
+    return stat.S_IMODE(mode)
+
+
+def _clear_leftovers(folder: LocalBackend) -> None:
+    with suppress(OSError):
+        for match in filter(None, map(_DRAFT_NAME.fullmatch, folder.list(""))):
+            path = folder.locate(match[0])
+            idle = time.time() - os.stat(path).st_mtime
+            if owners.is_abandoned(owner=match[2], token=match[1]) or idle > _ABANDONED_AFTER:
+                os.unlink(path)
+
+
+def _can_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    return True
+
+
+def _write_all(descriptor: int, data: bytes, offset: int) -> None:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)

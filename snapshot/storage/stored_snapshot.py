@@ -1,0 +1,208 @@
+"""A committed snapshot. Opening one reads its summary; the rest is read when it is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, Self
+
+from snapshot import _native
+from snapshot.errors import CorruptError
+from snapshot.storage.backends.base import Backend
+from snapshot.storage.blobs import Progress
+from snapshot.storage.damage import SnapshotFile
+from snapshot.storage.errors import Malformed, NewerFormat
+from snapshot.storage.format import file_names
+from snapshot.storage.format.header import (
+    FORMAT_VERSION,
+    HEADER_BYTES,
+    FileHeader,
+    Section,
+    UnknownVersion,
+)
+from snapshot.storage.format.manifest import (
+    ENTRY_BYTES,
+    SIZE_BYTES,
+    Pack,
+    Part,
+    Summary,
+    unpack_map,
+)
+from snapshot.storage.reader import PartReader
+
+_FIRST_READ = 16 << 10
+"""Enough for most manifests' header, summary and contents to come in one request."""
+_BYTES_A_TURN = 256 << 20
+_MOST_TURNS = 100
+
+
+@dataclass(frozen=True)
+class StoredSnapshot:
+    origin: SnapshotFile
+    header: FileHeader = field(repr=False)
+    summary: Summary = field(repr=False)
+    start: bytes = field(repr=False)
+    """The first bytes of the file."""
+
+    format_version = FORMAT_VERSION
+
+    @classmethod
+    def open_file(cls, backend: Backend, name: str) -> Self:
+        return cls._parse(backend, name, None, *backend.read_start(name, _FIRST_READ))
+
+    @classmethod
+    def open_manifest(cls, backend: Backend, id: int) -> Self:
+        name = file_names.manifest(id)
+        return cls._parse(backend, name, id, *backend.read_start(name, _FIRST_READ))
+
+    @classmethod
+    def of_manifest(cls, backend: Backend, id: int, manifest: bytes) -> Self:
+        """For a manifest that is at hand, and that a pruner may have taken already."""
+        return cls._parse(backend, file_names.manifest(id), id, manifest, len(manifest))
+
+    @classmethod
+    def _parse(cls, backend: Backend, name: str, id: int | None, start: bytes, size: int) -> Self:
+        location = backend.locate(name) if id is None else f"snapshot {id} of {backend.locate()}"
+        try:
+            header = FileHeader.decode(start, size)
+        except UnknownVersion as error:
+            raise NewerFormat(f"{location} {error}") from None
+        except Malformed as error:
+            subject = location if id is None else f"{location} is damaged: {name}"
+            raise CorruptError(f"{subject} {error}") from None
+        origin = SnapshotFile(backend, name, id is not None, location, header.seal)
+        with origin.explaining():
+            summary = Summary.decode(_read_section(origin, header.summary, start))
+            _check_summary(summary, header, id)
+        return cls(origin, header, summary, start)
+
+    def moved(self, name: str) -> Self:
+        """A single file that is about to be renamed, with the contents that it has now."""
+        origin = replace(self.origin, name=name, location=self.origin.backend.locate(name))
+        moved = replace(self, origin=origin)
+        vars(moved)["contents"] = self.contents
+        return moved
+
+    @property
+    def location(self) -> str:
+        return self.origin.location
+
+    @property
+    def id(self) -> int:
+        return self.summary.id
+
+    @property
+    def step(self) -> int | None:
+        return self.summary.step
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.summary.metadata
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self.summary.created)
+
+    @property
+    def part_sizes(self) -> list[int]:
+        return [size for _, _, size in self.summary.parts]
+
+    @property
+    def total_bytes(self) -> int:
+        """Of all blobs, before compression and reuse."""
+        return sum(self.part_sizes)
+
+    @property
+    def written_bytes(self) -> int:
+        """What the save added to the disk: its new chunks and its manifest."""
+        return self.summary.written_bytes + self.header.file_bytes - self.header.data_bytes
+
+    @cached_property
+    def contents(self) -> dict[str, Any]:
+        with self.origin.explaining():
+            data = _read_section(self.origin, self.header.contents, self.start)
+            return unpack_map(data, "contents")
+
+    def reader(self, part: int) -> PartReader:
+        if not 0 <= part < len(self.summary.parts):
+            raise IndexError(f"{self.location} has no part {part}")
+        size_starts, chunk_starts = self._table_starts
+        sizes = self._tables[size_starts[part] : size_starts[part + 1]]
+        with self.origin.explaining():
+            table = self._parse_chunks(chunk_starts[part], chunk_starts[part + 1])
+            used = self._packs_used(table)
+            own = Part(sizes, table.renumbered({number: i for i, number in enumerate(used)}))
+            if not table.total == sum(own.blob_sizes()) == self.summary.parts[part][2]:
+                raise Malformed(f"is malformed: the sizes in part {part} do not add up")
+        return PartReader(self.origin, own, tuple(self._packs[number] for number in used))
+
+    def chunk_table(self) -> _native.ChunkTable:
+        """The chunks of all parts, with the pack numbers of `summary.packs`."""
+        with self.origin.explaining():
+            table = self._parse_chunks(self._table_starts[1][0], self.header.tables.size)
+            self._packs_used(table)
+        return table
+
+    def verify(
+        self, progress: Progress | None = None, *, advance: Callable[[float], None] | None = None
+    ) -> None:
+        """Read and check every byte. `advance` is told each fraction of the work as it is done."""
+        _ = self.contents
+        for part in range(len(self.summary.parts)):
+            self.reader(part)
+        table, source = self.chunk_table(), self.origin.source(self._packs)
+        turns = min(1 + table.total // _BYTES_A_TURN, _MOST_TURNS) if advance else 1
+        for turn in range(turns):
+            with self.origin.explaining(self._packs):
+                source.verify(table.share(turn, turns), progress)
+            if advance:
+                advance(1 / turns)
+
+    @cached_property
+    def _packs(self) -> Sequence[Pack]:
+        if self.origin.in_store:
+            return self.summary.packs
+        return [Pack(self.origin.name, HEADER_BYTES + self.header.data_bytes)]
+
+    @cached_property
+    def _tables(self) -> bytes:
+        with self.origin.explaining():
+            return _read_section(self.origin, self.header.tables, self.start)
+
+    @cached_property
+    def _table_starts(self) -> tuple[list[int], list[int]]:
+        parts = self.summary.parts
+        sizes = list(accumulate((blobs * SIZE_BYTES for blobs, _, _ in parts), initial=0))
+        chunks = accumulate((count * ENTRY_BYTES for _, count, _ in parts), initial=sizes[-1])
+        return sizes, list(chunks)
+
+    def _parse_chunks(self, start: int, end: int) -> _native.ChunkTable:
+        return _native.ChunkTable(memoryview(self._tables)[start:end])
+
+    def _packs_used(self, table: _native.ChunkTable) -> list[int]:
+        usage = table.usage()
+        for number, (_, end) in usage.items():
+            if number >= len(self._packs) or end > self._packs[number].size:
+                raise Malformed("is malformed: a chunk lies outside the packs that it lists")
+        return list(usage)
+
+
+def _read_section(origin: SnapshotFile, section: Section, start: bytes) -> bytes:
+    end = section.offset + section.size
+    if end <= len(start) or section.size == 0:
+        data = start[section.offset : end]
+    else:
+        data = origin.backend.read(origin.name, section.offset, section.size)
+    section.check(data)
+    return data
+
+
+def _check_summary(summary: Summary, header: FileHeader, id: int | None) -> None:
+    if id is None and summary.id != 0:
+        raise Malformed("is a manifest, which is of no use without its store; name the store")
+    if id is not None and (summary.id != id or summary.step is None):
+        raise Malformed(f"is misplaced: it holds snapshot {summary.id}")
+    tables = sum(blobs * SIZE_BYTES + chunks * ENTRY_BYTES for blobs, chunks, _ in summary.parts)
+    if tables != header.tables.size:
+        raise Malformed("is malformed: its summary and its tables disagree")

@@ -1,0 +1,206 @@
+"""A save to a store, from its beginning to its commit. docs/format.md gives the reasons."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+from snapshot import _native
+from snapshot.errors import CorruptError
+from snapshot.storage import auto_prune, owners
+from snapshot.storage.damage import damaged_packs
+from snapshot.storage.dedup import plan_dedup
+from snapshot.storage.errors import NewerFormat, Stale
+from snapshot.storage.format import file_names
+from snapshot.storage.format.header import HEADER_BYTES, encode_header
+from snapshot.storage.format.labels import check_step
+from snapshot.storage.format.manifest import Pack, Part, Summary, check_commit, encode_sections
+from snapshot.storage.leases import LEASE_COMMITS, Lease
+from snapshot.storage.listing import SnapshotListing
+from snapshot.storage.retention import Retention
+from snapshot.storage.stored_snapshot import StoredSnapshot
+from snapshot.storage.write_handle import StoreWriteHandle
+
+
+class StoreDraft:
+    def __init__(self, listing: SnapshotListing, retention: Retention, compress: bool) -> None:
+        self._listing, self._backend = listing, listing.backend
+        self._retention = retention
+        self._token = owners.open_token()
+        self._leases: list[Lease] = []
+        self._patience = 4 * LEASE_COMMITS
+        self._ended = False
+        self._in_doubt = False
+        """Whether a manifest that names this draft's packs exists, or may yet appear."""
+        try:
+            newest = listing.newest_id()
+            self._name = file_names.draft(newest, self._token)
+            self._lease = self._lease_newest(newest)
+            self._backend.make_folder(file_names.pack(self._name))
+            self._base = self._latest_readable(self._lease.id)
+            reusable = self._base if self._base and self._base.id == self._lease.id else None
+            reuse = plan_dedup(reusable) if reusable else None
+        except BaseException:
+            self.close()
+            raise
+        self._base_packs = reusable.summary.packs if reusable and reuse else ()
+        self.write_handle = StoreWriteHandle(self._backend, self._lease, reuse, compress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the draft. Unless it was committed, this removes what it wrote."""
+        if self._ended:
+            return
+        if not self._in_doubt:
+            self._end(keep=())
+            return
+        # The holds stay, and lead a later save to find out. Until then an object store may still
+        # carry out the request, so there the draft must not look abandoned.
+        self._ended = True
+        if not self._backend.remote:
+            owners.close_token(self._token)
+
+    def commit(
+        self,
+        parts: Sequence[Part],
+        contents: Mapping[str, Any],
+        *,
+        step: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> StoredSnapshot:
+        """Make these parts the store's newest snapshot, durably. Then apply retention."""
+        ended = self._ended or self._in_doubt
+        step, metadata = check_commit(self._name, parts, step, metadata, ended=ended)
+        parts, packs = _merge_packs(parts, self._base_packs)
+        if not damaged_packs(self._backend).isdisjoint(pack.name for pack in packs):
+            raise self._stale("chunks that it reuses were found damaged meanwhile")
+        shapes = tuple(part.shape() for part in parts)
+        written = sum(pack.size for pack in packs if pack.name.startswith(self._name))
+
+        lease, previous = self._lease, self._base
+        while True:
+            id = lease.id + 1
+            label, rising_since = _place_after(previous, id, step)
+            summary = Summary(id, label, rising_since, metadata, written, packs, shapes)
+            sections = encode_sections(summary, contents, parts)
+            manifest = b"".join([encode_header(0, sections), *sections])
+            if self._publish(id, manifest):
+                break
+            lease = self._lease_newest(self._await_rival(id))
+            previous = self._latest_readable(lease.id)
+
+        newest = self._listing.newest_id()
+        self._end(keep=packs)
+        if newest != id and newest >= self._lease.id + LEASE_COMMITS:
+            raise self._stale("other saves overtook it as it was being committed")
+        stored = StoredSnapshot.of_manifest(self._backend, id, manifest)
+        auto_prune.after_commit(self._listing, self._retention, stored, previous)
+        return stored
+
+    def _lease_newest(self, newest: int) -> Lease:
+        """A hold counts only if its snapshot is still the newest once pruners can see it."""
+        while True:
+            lease = Lease(newest, self._name, owners.this_process())
+            self._leases.append(lease)
+            self._backend.touch(lease.name)
+            if (newest := self._listing.newest_id()) == lease.id:
+                return lease
+
+    def _await_rival(self, id: int) -> int:
+        """The newest id, once it shows the commit that took `id`.
+
+        S3 also refuses a conditional put while a rival's is still under way, and an NFS client's
+        listing may lag. If the rival never shows, the caller tries the same id again.
+        """
+        self._patience -= 1
+        if not self._patience:
+            raise self._stale(f"{file_names.manifest(id)} is refused as taken, but is not listed")
+        if (newest := self._listing.newest_id()) < id:
+            time.sleep(0.2)
+        return newest
+
+    def _latest_readable(self, newest: int) -> StoredSnapshot | None:
+        for id in self._listing.down_from(newest):
+            try:
+                return self._listing.open(id)
+            except NewerFormat:
+                raise
+            except (CorruptError, FileNotFoundError):
+                continue
+        return None
+
+    def _publish(self, id: int, manifest: bytes) -> bool:
+        """The commit point. Returns False if another writer has taken the id."""
+        if id > self._lease.id + LEASE_COMMITS:
+            raise self._stale(f"{LEASE_COMMITS} other saves overtook it")
+        if self._backend.size(self._lease.name) is None:
+            raise self._stale("its draft was removed meanwhile")
+        name = file_names.manifest(id)
+        self._in_doubt = True
+        try:
+            self._backend.create(name, manifest, file_names.pack(f"{self._name}/manifest.tmp"))
+        except FileExistsError:
+            # A request that is sent again, because its answer was lost, runs into itself.
+            self._in_doubt = self._has_landed(name, manifest)
+        except OSError:
+            self._in_doubt = self._backend.remote or self._has_landed(name, manifest)
+            raise
+        return self._in_doubt
+
+    def _has_landed(self, name: str, manifest: bytes) -> bool:
+        try:
+            return self._backend.read(name, 0, HEADER_BYTES) == manifest[:HEADER_BYTES]
+        except FileNotFoundError:
+            return False
+
+    def _end(self, keep: Sequence[Pack]) -> None:
+        """Remove the other packs, then the holds. If that fails, the holds show what is left."""
+        self._ended = True
+        with suppress(OSError):
+            if self._leases:
+                folder, kept = (
+                    file_names.pack(self._name),
+                    {file_names.pack(pack.name) for pack in keep},
+                )
+                files = {f"{folder}/{name}" for name in self._backend.list(folder)}
+                self._backend.delete(sorted(files - kept))
+                if files.isdisjoint(kept):
+                    self._backend.remove_folder(folder)
+                self._backend.delete([lease.name for lease in self._leases])
+        owners.close_token(self._token)
+
+    def _stale(self, reason: str) -> Stale:
+        return Stale(f"a save to {self._backend.locate()} must start over: {reason}")
+
+
+def _place_after(previous: StoredSnapshot | None, id: int, step: int | None) -> tuple[int, int]:
+    """The step, by default one more than the last, and the id since which steps have risen."""
+    if previous is None or previous.step is None:
+        return step or 0, id
+    if step is None:
+        step = previous.step + 1
+        check_step(step)
+    rising = previous.id == id - 1 and step > previous.step
+    return step, previous.summary.rising_since if rising else id
+
+
+def _merge_packs(
+    parts: Sequence[Part], base_packs: tuple[Pack, ...]
+) -> tuple[list[Part], tuple[Pack, ...]]:
+    """Renumber the parts' chunks for one list that holds just the packs in use."""
+    numbers: dict[Pack, int] = {}
+    merged = []
+    for part in parts:
+        table = _native.ChunkTable(part.chunks)
+        renumbering = {}
+        for old in table.usage():
+            own = old - len(base_packs)
+            pack = base_packs[old] if own < 0 else part.new_packs[own]
+            renumbering[old] = numbers.setdefault(pack, len(numbers))
+        merged.append(Part(part.sizes, table.renumbered(renumbering)))
+    return merged, tuple(numbers)

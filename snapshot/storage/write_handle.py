@@ -1,0 +1,111 @@
+"""Writes parts into a store's draft, from any process."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from snapshot import _native
+from snapshot.storage.backends.base import Backend, thread_count
+from snapshot.storage.blobs import Blob, Progress
+from snapshot.storage.dedup import DedupPlan
+from snapshot.storage.errors import Stale
+from snapshot.storage.format import file_names
+from snapshot.storage.format.manifest import Pack, Part
+from snapshot.storage.leases import Lease
+from snapshot.storage.writer import feed, measure
+
+_PACKS_A_WRITE = 8
+"""Space comes back a pack at a time, so a ring buffer in one pack would double its store."""
+_LEAST_PACK_BYTES = 2 << 20
+
+
+@dataclass(frozen=True)
+class StoreWriteHandle:
+    backend: Backend
+    lease: Lease
+    reuse: DedupPlan | None
+    compress: bool
+
+    def reachable(self) -> bool:
+        """Whether this process sees this very draft, and may write to it."""
+        return self.backend.can_write(
+            self.lease.name, file_names.pack(f"{self.lease.draft}/probe.tmp")
+        )
+
+    def write(
+        self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None
+    ) -> list[Part]:
+        """Write the chunks that the newest snapshot lacks. They are durable on return."""
+        return Staged(self, parts, progress, background=False).write(progress)
+
+    def stage(self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None) -> "Staged":
+        """Copy the chunks that the newest snapshot lacks. The blobs may then change."""
+        return Staged(self, parts, progress, background=True)
+
+
+class Staged:
+    """Parts that no longer depend on their blobs, but are not durable yet."""
+
+    def __init__(
+        self,
+        write_handle: StoreWriteHandle,
+        parts: Sequence[Sequence[Blob]],
+        progress: Progress | None,
+        *,
+        background: bool,
+    ) -> None:
+        self._ticket = write_handle
+        self._progress = progress
+        self._stem = f"{write_handle.lease.draft}/{secrets.token_hex(8)}"
+        self._sink = ExitStack()
+        sizes = measure(parts)
+        pack_bytes = max(sum(map(sum, sizes)) // _PACKS_A_WRITE, _LEAST_PACK_BYTES)
+        reuse, backend = write_handle.reuse, write_handle.backend
+        with self._cleaning_up():
+            sink = backend.sink(file_names.pack(self._stem), pack_bytes, self._report)
+            self._writer = _native.Writer(
+                self._sink.enter_context(sink),
+                reuse.index(backend) if reuse else None,
+                threads=thread_count(),
+                compress=write_handle.compress,
+                staged=background,
+                first_pack=reuse.pack_count if reuse else 0,
+            )
+            self._outline = feed(self._writer, parts, sizes, progress)
+
+    def write(self, progress: Progress | None = None) -> list[Part]:
+        """Make the parts durable, and give their memory back for the next save. Once only."""
+        self._progress = progress
+        writer = self._writer
+        with self._cleaning_up():
+            with self._sink:
+                entries, sizes = writer.finish(progress)
+            self._check_draft()
+        packs = tuple(Pack(f"{self._stem}-{n}.pack", size) for n, size in enumerate(sizes))
+        return self._outline.parts(entries, self._ticket.lease.draft, packs)
+
+    def _report(self) -> None:
+        if self._progress:
+            self._progress()
+
+    def _check_draft(self) -> None:
+        backend = self._ticket.backend
+        if backend.size(self._ticket.lease.name) is None:
+            raise Stale(f"the save to {backend.locate()} that this belongs to has ended")
+
+    @contextmanager
+    def _cleaning_up(self) -> Iterator[None]:
+        """On failure remove this write's packs: its draft may be over, and past doing so."""
+        try:
+            yield
+        except BaseException as error:
+            self._sink.__exit__(type(error), error, error.__traceback__)
+            backend = self._ticket.backend
+            folder, _, prefix = file_names.pack(self._stem).rpartition("/")
+            with suppress(OSError):
+                own = [name for name in backend.list(folder) if name.startswith(prefix)]
+                backend.delete([f"{folder}/{name}" for name in own])
+            if isinstance(error, FileNotFoundError):
+                self._check_draft()
+            raise

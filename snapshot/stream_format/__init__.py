@@ -1,0 +1,1 @@
+"""The definitions of docs/stream-format.md, which the codec and `inspection` share."""

@@ -17,6 +17,7 @@ from io import IOBase
 from types import SimpleNamespace
 from typing import Any, Self
 
+from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
 from registry.rng import is_rng, move_to, position_of
 
@@ -56,7 +57,7 @@ class Call:
                 pending.extend(obj)
             elif (then := _contents(obj)) is not None:
                 if _is_record(obj):
-                    members[len(contents)] = {k: id(v) for k, v in _attributes(obj).items()}
+                    members[len(contents)] = {k: id(v) for k, v in every_attribute(obj).items()}
                 contents.append((obj, then))
                 if not (_is_array(obj) or is_rng(obj)):
                     pending.extend(then.values() if isinstance(then, dict) else then)
@@ -102,7 +103,7 @@ def rewound(rewinds: Sequence[Rewind], arguments: Sequence[Any]) -> Iterator[Non
                 undo.append((obj, _contents(obj)))
                 _overwrite(obj, then)
             else:
-                now = _attributes(obj)
+                now = every_attribute(obj)
                 undo.append((obj, now))
                 _overwrite(obj, now | then)
         yield
@@ -148,7 +149,7 @@ def _contents(obj: Any) -> Any:
         return position_of(obj)
     if _is_record(obj):
         transient = declaration_of(type(obj)).transient
-        attributes = _attributes(obj).items()
+        attributes = every_attribute(obj).items()
         return {name: v for name, v in attributes if name not in transient and _is_setting(v)}
     return None
 
@@ -166,18 +167,13 @@ def _overwrite(obj: Any, contents: Any) -> None:
         obj.clear()
         (obj.update if hasattr(obj, "update") else obj.extend)(contents)
     else:
-        for name in _attributes(obj).keys() - contents.keys():
+        for name in every_attribute(obj).keys() - contents.keys():
             object.__delattr__(obj, name)
         for name, value in contents.items():
             if name in getattr(obj, "__dict__", ()):
                 vars(obj)[name] = value
             else:
                 object.__setattr__(obj, name, value)
-
-
-def _attributes(obj: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(obj)
-    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else dict(state or {})
 
 
 def _is_array(obj: Any) -> bool:
@@ -226,7 +222,7 @@ def _is_setting(value: Any) -> bool:
         elif type(obj) in _COLLECTIONS or isinstance(obj, tuple):
             members = obj
         elif _is_record(obj):
-            members = _attributes(obj).values()
+            members = every_attribute(obj).values()
         else:
             return False
         if len(pending) + len(members) > _SETTING_VALUES:

@@ -9,15 +9,9 @@ from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, subproc_vec_env
 
 import registry
-from snapshot.adapters.support.attributes import (
-    Attributes,
-    adapt,
-    attributes_of,
-    moved,
-    replace,
-    require,
-)
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
 from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, WorkerLoop, kill
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = registry.Registrar("snapshot.stable_baselines3")
 
@@ -33,7 +27,9 @@ def _get_wrapper_state(wrapper: Any) -> Attributes:
 
 
 def _set_wrapper_state(wrapper: Any, state: Attributes) -> None:
-    replace(wrapper, {**state, "class_attributes": dict(inspect.getmembers(type(wrapper)))})
+    replace_attributes(
+        wrapper, {**state, "class_attributes": dict(inspect.getmembers(type(wrapper)))}
+    )
 
 
 def _get_writer_state(writer: Any) -> Attributes:
@@ -42,7 +38,9 @@ def _get_writer_state(writer: Any) -> Attributes:
 
 
 def _set_writer_state(writer: Any, state: Attributes) -> None:
-    replace(writer, {**state, "logger": csv.DictWriter(state["file_handler"], state["logger"])})
+    replace_attributes(
+        writer, {**state, "logger": csv.DictWriter(state["file_handler"], state["logger"])}
+    )
 
 
 def _check_worker() -> None:
@@ -71,14 +69,14 @@ def _get_subprocess_state(envs: Any) -> Attributes:
 def _set_subprocess_state(envs: Any, state: Attributes) -> None:
     kill(vars(envs).get("processes", ()))
     if "processes" not in state:
-        replace(envs, {**state, **dict.fromkeys(_PROCESS_BOUND, ())})
+        replace_attributes(envs, {**state, **dict.fromkeys(_PROCESS_BOUND, ())})
         return
     _check_worker()
     placeholder = partial(PlaceholderEnv, state["observation_space"], state["action_space"])
     SubprocVecEnv.__init__(envs, [placeholder] * state["num_envs"], state["__start_method__"])
     registry.on_failure(partial(kill, envs.processes))
     _LOOP.fill(envs.remotes, state["processes"])
-    replace(envs, {**state, **{name: vars(envs)[name] for name in _PROCESS_BOUND}})
+    replace_attributes(envs, {**state, **{name: vars(envs)[name] for name in _PROCESS_BOUND}})
     del envs.__start_method__
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from registry.products import UNTRACEABLE
 from snapshot.codec.pickler import Options, Pickler
 from snapshot.codec.types.instance_state import padded
-from snapshot.codec.walking import LEAVES
 from snapshot.stream_format import stream
 from snapshot.stream_format.stream import Reduction
 
+_LEAVES = frozenset({type(None), bool, int, float, str, bytes, bytearray})
 _HEIGHT = 16
 """How deep the pickler is left to go by itself."""
 
@@ -33,6 +33,7 @@ class DeepPickler(Pickler):
     def __init__(self, root: object, options: Options) -> None:
         super().__init__(root, options)
         self._planned: dict[int, Reduction] = {}
+        self._held: list[object] = []
         self._shells: list[Any] = []
         self._fills: dict[int, _Fill] = {}
 
@@ -58,7 +59,7 @@ class DeepPickler(Pickler):
                 raise RecursionError
             holder, members = trail[-1]
             for member in members:
-                if type(member) in LEAVES:
+                if type(member) in _LEAVES:
                     continue
                 if id(member) not in heights:
                     heights[id(member)] = 0
@@ -86,9 +87,9 @@ class DeepPickler(Pickler):
         maker, args, state, items, entries, filler = padded(reduction)
         items, entries = list(items or ()), list(entries or ())
         # All of it is kept: a temporary that died would hand its id to another value.
-        self.keep((obj, args, state, items, entries))
+        self._held.append((obj, args, state, items, entries))
         simple = maker is stream.keyed or all(
-            type(arg) in LEAVES or isinstance(arg, type) for arg in args
+            type(arg) in _LEAVES or isinstance(arg, type) for arg in args
         )
         if state is not None and simple and not items and not entries:
             self._planned[id(obj)] = (maker, args)

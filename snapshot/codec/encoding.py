@@ -12,9 +12,9 @@ from snapshot.codec.deep_pickler import DeepPickler
 from snapshot.codec.interpreter import bounded_recursion, collector_paused
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
 from snapshot.codec.types.rng import capture_globals, next_hook_id
-from snapshot.codec.walking import Graph
 from snapshot.core import paths
 from snapshot.errors import Problem
+from snapshot.inspection.locating import PathFinder
 from snapshot.storage import Blob
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import library_versions
@@ -38,10 +38,10 @@ class Encoded:
     """What another process would need to decode it, without a search by name."""
     claims: frozenset[NameClaim]
     """What it takes the main script's names to stand for."""
-    _graph: Graph = field(repr=False)
+    _finder: PathFinder = field(repr=False)
 
     def external_paths(self) -> list[str]:
-        return self._graph.paths([e.value if type(e) is Shared else e for e in self.externals])
+        return self._finder.of_externals(len(self.externals)) if self.externals else []
 
 
 @collector_paused()
@@ -72,53 +72,65 @@ def encode(
         "next_hook": next_hook_id(),
     }
     pickler = Pickler(obj, options)
-    if not _dump(pickler, top):
-        pickler = DeepPickler(obj, options)
-        if not _dump(pickler, top):
-            pickler.problems.append(Report(obj, _TOO_DEEP))
-    return _encoded(obj, pickler)
+    failure = _dump(pickler, top)
+    if failure and failure.reason is _TOO_DEEP:
+        failure = _dump(pickler := DeepPickler(obj, options), top)
+    if failure and failure.reason is not _TOO_DEEP:
+        # A stream that broke off shows no paths, so write one that passes over the culprit.
+        pickler = type(pickler)(obj, options)
+        pickler.refuse(failure)
+        if not _dump(pickler, top) and any(r.value is failure.value for r in pickler.problems):
+            failure = None
+    if failure:
+        pickler.problems.append(failure)
+    return _encoded(pickler)
 
 
-def _dump(pickler: Pickler, top: dict[str, Any]) -> bool:
-    """False if the graph is too deep for this pickler."""
+def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
+    """Says why the stream broke off, if it did."""
     listening = losses.listener.set(pickler.report_loss)
     try:
         with bounded_recursion():
             pickler.dump(top)
     except RecursionError:
-        return False
+        return Report(top["value"], _TOO_DEEP)
     except MemoryError:
         raise
     except Exception as error:
         # Not from one reduction, but from its use: a dict that another thread changes, say.
-        pickler.problems.append(Report(pickler.current, f"{type(error).__name__}: {error}"))
+        return Report(pickler.current, f"{type(error).__name__}: {error}")
     finally:
         losses.listener.reset(listening)
         pickler.close()
-    return True
+    return None
 
 
-def _encoded(obj: object, pickler: Pickler) -> Encoded:
+def _encoded(pickler: Pickler) -> Encoded:
     blobs = pickler.memory.blobs
     blobs[stream.STREAM_BLOB] = pickler.sink.stream
     blobs[stream.TABLE_BLOB] = pickler.memory.lay_out()
     pickler.header.libraries = library_versions(pickler.header)
-    graph = Graph(obj, pickler.reductions, pickler.plain_types)
+    header = pickler.header.to_plain()
+    finder = PathFinder(blobs, header)
+    memo = pickler.memo.copy() if pickler.problems or pickler.losses else {}
     return Encoded(
         blobs=blobs,
-        header=pickler.header.to_plain(),
+        header=header,
         externals=pickler.externals,
-        problems=_located(pickler.problems, graph),
-        losses=_located(pickler.losses, graph),
+        problems=_located(pickler.problems, finder, memo),
+        losses=_located(pickler.losses, finder, memo),
         bindings=pickler.bindings,
         claims=frozenset(pickler.claims),
-        _graph=graph,
+        _finder=finder,
     )
 
 
-def _located(reports: list[Report], graph: Graph) -> list[Problem]:
+def _located(reports: list[Report], finder: PathFinder, memo: dict[int, Any]) -> list[Problem]:
+    if not reports:
+        return []
     found = []
-    for report, path in zip(reports, graph.paths([r.value for r in reports]), strict=True):
+    indices = [memo.get(id(report.value), [None])[0] for report in reports]
+    for report, path in zip(reports, finder.of_memoized(indices), strict=True):
         if isinstance(report.reason, Problem):
             found.append(replace(report.reason, path=paths.join(path, report.reason.path)))
         else:

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from registry import Registrar, index, products
+from registry import Refusal, Registrar, index, products
 from registry.declarations import declaration_of, is_declared
 from registry.rules import Adapter, Rule
 from snapshot.codec import remedies
@@ -37,8 +37,10 @@ from snapshot.stream_format.stream import Reduction
 
 Reducer = Callable[[Any], Reduction]
 
-_PLAIN: Any = object()
-"""In place of a reducer, for the classes that Python's default serves. It has a path of its own."""
+
+def _reduce_plain(obj: Any) -> Reduction:
+    """For the classes that Python's default serves. `reducer_override` spares them this call."""
+    return obj.__reduce_ex__(stream.PROTOCOL)
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,6 @@ class Pickler(pickle.Pickler):
         self.losses: list[Report] = []
         self.current = root
         """The value that was last reduced by more than the default."""
-        self.reductions: dict[int, Reduction] = {}
-        """How each of those was reduced, by `id`: paths are found from these."""
-        self.plain_types: set[type] = set()
         self._root = root
         self._options = options
         self._reducers: dict[type, Reducer] = {}
@@ -93,15 +92,21 @@ class Pickler(pickle.Pickler):
         self._code = by_value.CodeReducer(self.header)
         self._segments = Segments()
         self._arrays = arrays.ArrayReducer(self.memory, self._segments)
-        self._held: list[object] = []
 
     def close(self) -> None:
         """The reducers refer back to this, and so would keep the graph until a collection."""
         self._reducers.clear()
 
-    def keep(self, value: object) -> None:
-        """Hold a value whose `id` is on record."""
-        self._held.append(value)
+    def refuse(self, report: Report) -> None:
+        """Report this value when it is met, in place of writing it."""
+        otherwise = self._choose(type(report.value))
+
+        def reducer(obj: object) -> Reduction:
+            if obj is report.value:
+                raise Refusal(report.reason)
+            return otherwise(obj)
+
+        self._reducers[type(report.value)] = reducer
 
     def report_loss(self, reason: str) -> None:
         self.losses.append(Report(self.current, reason))
@@ -111,7 +116,7 @@ class Pickler(pickle.Pickler):
             reducer = self._reducers.get(type(obj)) or self._choose(type(obj))
             if id(obj) in products.tracked:
                 reducer = self._tracked
-            elif reducer is _PLAIN:
+            elif reducer is _reduce_plain:
                 return obj.__reduce_ex__(stream.PROTOCOL)
             elif type(obj) is stream.Constructor:
                 return obj.name
@@ -124,14 +129,10 @@ class Pickler(pickle.Pickler):
         except Exception as error:
             self.problems.append(Report(obj, remedies.explain(obj, error)))
             reduction = stream.refused, ()
-        self.reductions[id(obj)] = reduction
-        self._held.append(obj)
         return reduction
 
     def _choose(self, cls: type) -> Reducer:
         reducer = self._reducer_for(cls)
-        if reducer is _PLAIN:
-            self.plain_types.add(cls)
         if self._options.in_place and cls is type(self._root):
             reducer = partial(self._root_or, reducer)
         self._reducers[cls] = reducer
@@ -205,7 +206,7 @@ class Pickler(pickle.Pickler):
             self.header.fields[self._names.name_of(cls) or names.key_of(cls)] = list(cls._fields)
         if is_declared(cls):
             return instances.declared_reducer(cls, declaration)
-        return instances.reducer_for(cls) or _PLAIN
+        return instances.reducer_for(cls) or _reduce_plain
 
     def _class(self, cls: type) -> Reduction:
         origin = products.origin_of(cls)
@@ -237,7 +238,7 @@ class Pickler(pickle.Pickler):
     def _root_or(self, reducer: Reducer, obj: Any) -> Reduction:
         if obj is self._root:
             return self._in_place(obj)
-        return instances.reduce_default(obj) if reducer is _PLAIN else reducer(obj)
+        return reducer(obj)
 
     def _in_place(self, obj: Any) -> Reduction:
         rule = products.state_rule(obj)
@@ -267,4 +268,4 @@ class Pickler(pickle.Pickler):
             return self._external(Shared(f"{adapter.key}:{adapter.identity(obj)}", obj))
         if reduction := self._rules.adapted(adapter, obj):
             return reduction
-        return instances.reduce_default(obj) if otherwise is _PLAIN else otherwise(obj)
+        return otherwise(obj)

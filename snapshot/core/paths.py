@@ -1,66 +1,38 @@
-"""Paths into a graph, spelled as in Python: `population[3].solver.weights`."""
+"""Paths into a graph, spelled as in Python: `population[3].solver.weights`.
+
+A path is a row of steps, and a step is text: `.name` or `[key]`. A key that Python has no literal
+for is spelled in angle brackets, as in `[<Node>]`.
+"""
 
 import ast
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any
 
 from snapshot.errors import ROOT
 
 _NAME = re.compile(r"(?!\d)\w+")
-_QUOTED_OR_BRACKET = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\]""")
+_STEP = re.compile(r"""\.\w+|\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]'"])*\]""")
+_NOT_A_LITERAL = re.compile(r"<[^<>]*>|[A-Za-z_]\w*\.\w|\b(nan|inf)\b")
+_KEY_BITS = 4096
 
 
-@dataclass(frozen=True)
-class Attribute:
-    name: str
+class Spelled(str):
+    """Stands for a key that is not at hand, and is its spelling."""
 
 
-@dataclass(frozen=True)
-class Item:
-    """An index or a key."""
-
-    key: Any
+def attribute(name: str) -> str:
+    return f".{name}"
 
 
-Step: TypeAlias = Attribute | Item
+def item(key: Any) -> str:
+    return f"[{_spell(key)}]"
 
 
-def format(steps: Iterable[Step]) -> str:
-    """Spell a path. The root is the empty string."""
-    return "".join(map(_spell, steps)).removeprefix(".")
-
-
-def join(outer: str, inner: str) -> str:
-    """The path of `inner` within the value at `outer`."""
-    return f"{outer}.{inner}" if outer and inner and not inner.startswith("[") else outer + inner
-
-
-def parse(text: str) -> tuple[Step, ...]:
-    """The inverse of `format`, for keys that are literals. Nothing in `text` is run."""
-    if not isinstance(text, str):
-        raise TypeError(f"a path is a string such as 'population[3].solver', not {text!r}")
-    steps: list[Step] = []
-    at = len(text) if text == ROOT else 0
-    while at < len(text):
-        if text[at] == "[":
-            ends = (m.start() for m in _QUOTED_OR_BRACKET.finditer(text, at) if m[0] == "]")
-            end = next(ends, None)
-            if end is None:
-                raise ValueError(f"the path {text!r} has a '[' that is never closed")
-            steps.append(Item(_literal(text[at + 1 : end], text)))
-            at = end + 1
-        elif (not steps or text[at] == ".") and (name := _NAME.match(text, at + bool(steps))):
-            steps.append(Attribute(name[0]))
-            at = name.end()
-        else:
-            raise ValueError(
-                f"the path {text!r} cannot be read from {text[at:]!r} on: "
-                "spell it as in Python, such as population[3].solver or ['policies']['p7']"
-            )
-    return tuple(steps)
+def member(name: str) -> str:
+    """The step to a member of a torch module, which may be called `0` or `my-layer`."""
+    return attribute(name) if is_attribute(name) else item(int(name) if name.isdecimal() else name)
 
 
 def is_attribute(name: object) -> bool:
@@ -68,36 +40,63 @@ def is_attribute(name: object) -> bool:
     return type(name) is str and _NAME.fullmatch(name) is not None
 
 
-def member(name: Any) -> Step:
-    """The step to a member of a torch module, which may be called `0` or `my-layer`."""
-    if is_attribute(name):
-        return Attribute(name)
-    return Item(int(name) if isinstance(name, str) and name.isdecimal() else name)
+def format(steps: Iterable[str]) -> str:
+    """The path of these steps. The root is the empty string."""
+    return "".join(steps).removeprefix(".")
 
 
-def _spell(step: Step) -> str:
-    return f".{step.name}" if isinstance(step, Attribute) else f"[{_spell_key(step.key)}]"
+def join(outer: str, inner: str) -> str:
+    """The path of `inner` within the value at `outer`."""
+    return f"{outer}.{inner}" if outer and inner and not inner.startswith("[") else outer + inner
 
 
-def _spell_key(key: Any) -> str:
+def parse(path: str) -> list[str]:
+    """The steps of a path that a user wrote, each in its usual spelling. Nothing in it is run."""
+    if not isinstance(path, str):
+        raise TypeError(f"a path is a string such as 'population[3].solver', not {path!r}")
+    rest = "" if path in ("", ROOT) else path if path.startswith("[") else f".{path}"
+    steps = []
+    at = 0
+    while at < len(rest):
+        if (step := _STEP.match(rest, at)) is None:
+            if rest[at] == "[":
+                raise ValueError(f"the path {path!r} has a '[' that is never closed")
+            raise ValueError(
+                f"the path {path!r} cannot be read from {rest[at:] if at else path!r} on: "
+                "spell it as in Python, such as population[3].solver or ['policies']['p7']"
+            )
+        steps.append(_respelled(step[0], path))
+        at = step.end()
+    return steps
+
+
+def _respelled(step: str, path: str) -> str:
+    if step.startswith("."):
+        return item(int(step[1:])) if step[1:].isdecimal() else step  # As in a `state_dict`.
+    try:
+        key = ast.literal_eval(step[1:-1].strip())
+        hash(key)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _NOT_A_LITERAL.search(step):
+            return step
+        raise ValueError(
+            f"in the path {path!r}, {step[1:-1]!r} is not a number, a quoted string or a tuple of "
+            "them"
+        ) from None
+    return item(key)
+
+
+def _spell(key: Any) -> str:
+    if type(key) is Spelled:
+        return key
     if isinstance(key, Enum):
         return f"{type(key).__name__}.{key.name}"
     if type(key).__module__ == "numpy" and hasattr(key, "item"):
         key = key.item()
-    if key is None or type(key) in (bool, int, float, str, bytes):
+    is_short_int = type(key) is int and key.bit_length() <= _KEY_BITS
+    if is_short_int or key is None or type(key) in (bool, float, str, bytes):
         return repr(key)
     if isinstance(key, tuple):
-        return f"({', '.join(map(_spell_key, key))}{',' if len(key) == 1 else ''})"
+        return f"({', '.join(map(_spell, key))}{',' if len(key) == 1 else ''})"
     # Its own repr may be long, may fail and may hold an address.
     return f"<{type(key).__name__}>"
-
-
-def _literal(source: str, path: str) -> Any:
-    try:
-        key = ast.literal_eval(source.strip())
-        hash(key)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise ValueError(
-            f"in the path {path!r}, {source!r} is not a number, a quoted string or a tuple of them"
-        ) from None
-    return key

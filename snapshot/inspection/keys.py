@@ -1,47 +1,19 @@
-"""The steps of paths, as text: `.name` and `['key']`."""
+"""The steps that lead to the values of a saved dict, from the terms of its keys."""
 
-import re
 import struct
 from collections.abc import Iterable
 from typing import Any
 
 from snapshot._native import Term
 from snapshot.core import paths
-from snapshot.errors import ROOT
 from snapshot.inspection.dtypes import dtype_of
 from snapshot.inspection.streams import ParsedStream, constructor_of, is_a
 from snapshot.inspection.type_names import type_name_of
 
-_STEP = re.compile(r"""\.\w+|\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]'"])*\]""")
-_NOT_A_LITERAL = re.compile(r"<[^<>]*>|[A-Za-z_]\w*\.\w")
 _SHORT = 64
 _KEY_DEPTH = 16
-_KEY_BITS = 4096
 _NUMBERS = {"b1": "?", "i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I"}
 _NUMBERS |= {"i8": "q", "u8": "Q", "f2": "e", "f4": "f", "f8": "d"}
-
-
-def split(path: str) -> list[str]:
-    """The steps of a path that a user wrote, each spelled as a description spells it."""
-    if not isinstance(path, str):
-        paths.parse(path)
-    text = "" if path == ROOT else path
-    text = text if text.startswith("[") or not text else f".{text}"
-    steps = _STEP.findall(text)
-    if "".join(steps) != text:
-        paths.parse(path)  # It says what is wrong.
-    return [_normal(step) for step in steps]
-
-
-def _normal(step: str) -> str:
-    if step.startswith("."):
-        return f"[{int(step[1:])}]" if step[1:].isdecimal() else step  # As in a `state_dict`.
-    try:
-        return paths.format(paths.parse(step))
-    except ValueError:
-        if _NOT_A_LITERAL.search(step) or step in ("[nan]", "[inf]", "[-inf]"):
-            return step
-        raise
 
 
 def keyed(part: ParsedStream, entries: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
@@ -50,7 +22,7 @@ def keyed(part: ParsedStream, entries: Iterable[tuple[Any, Any]]) -> dict[str, A
     repeats: dict[str, int] = {}
     for key, value in entries:
         short = type(key) is str and len(key) < _SHORT
-        step = f"[{key!r}]" if short else f"[{spell_key(part, key)}]"
+        step = f"[{key!r}]" if short else paths.item(_plain_key(part, key))
         if step in members:
             repeats[step] = repeats.get(step, 1) + 1
             step = f"[<{step[1:-1].strip('<>')} {repeats[step]}>]"
@@ -58,25 +30,23 @@ def keyed(part: ParsedStream, entries: Iterable[tuple[Any, Any]]) -> dict[str, A
     return members
 
 
-def spell_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> str:
-    """As `paths` spells the object that this term stands for."""
+def _plain_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> Any:
+    """A value that `paths` spells as it would the key that this term stands for."""
     if constructor_of(key) == "scalar":
         key = number_of(part, key)
     elif is_a(key, "call", "new") and type_name_of(part, key) in ("numpy.str_", "numpy.bytes_"):
         (key,) = part.arguments(key)
-    if type(key) is int and key.bit_length() > _KEY_BITS:
-        return "<int>"
-    if type(key) is not Term:
-        text = repr(key)
-    elif key.kind == "tuple" and depth:
-        items = [spell_key(part, item, depth - 1) for item in part.items(key)]
-        text = f"({', '.join(items)}{',' if len(items) == 1 else ''})"
-    elif key.constructor == "named" and "." in (name := part.arguments(key)[0].partition(":")[2]):
-        text = ".".join(name.split(".")[-2:])  # A member of an enum.
-    else:
-        text = f"<{type_name_of(part, key).rpartition('.')[2]}>"
-    part.spend(len(text) // _SHORT)
-    return text
+    if is_a(key, "tuple") and depth:
+        return tuple(_plain_key(part, item, depth - 1) for item in part.items(key))
+    if constructor_of(key) == "named" and "." in (name := part.arguments(key)[0].partition(":")[2]):
+        key = paths.Spelled(".".join(name.split(".")[-2:]))  # A member of an enum.
+    elif type(key) is Term:
+        key = paths.Spelled(f"<{type_name_of(part, key).rpartition('.')[2]}>")
+    if isinstance(key, str | bytes):
+        part.spend(len(key) // _SHORT)
+    elif type(key) is int:
+        part.spend(key.bit_length() // (8 * _SHORT))
+    return key
 
 
 def number_of(part: ParsedStream, scalar: Term) -> Any:

@@ -10,8 +10,7 @@ from typing import Self
 from snapshot._native import Term
 from snapshot.core import paths
 from snapshot.errors import ROOT, RestoreError
-from snapshot.inspection.keys import split
-from snapshot.inspection.members import describe
+from snapshot.inspection.members import describe, unnamed_members
 from snapshot.inspection.model import Description
 from snapshot.inspection.streams import Value
 
@@ -44,13 +43,13 @@ class LazyPath:
         while trail is not None:
             steps.append(trail.step)
             trail = trail.before
-        return "".join(reversed(steps)).removeprefix(".")
+        return paths.format(reversed(steps))
 
 
 def find(root: Value, path: str) -> tuple[LazyPath, Value]:
     """The value at `path`, and that path as `walk` spells it."""
     trail, value = LazyPath(), root
-    for step in split(path):
+    for step in paths.parse(path):
         holder = describe(value)
         found = _member(holder, step) or _wrapped_member(holder, step)
         if found is None:
@@ -80,6 +79,8 @@ def _member(holder: Description, step: str) -> tuple[str, Value] | None:
     for spelling in (step, _other_spelling(step)):
         if spelling in holder.entries:
             return spelling, Value(holder.part, holder.entries[spelling])
+    if step.startswith("[<") and step in (unnamed := unnamed_members(holder)):
+        return step, Value(holder.part, unnamed[step])
     if step[1:-1].removeprefix("-").isdecimal() and step[0] == "[":
         index, count = int(step[1:-1]), len(holder.items)
         if -count <= index < count:

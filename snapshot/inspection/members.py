@@ -1,4 +1,8 @@
-"""From a term to its description. Members are named as `codec.walking` names them at a save."""
+"""Decides what a saved object's members are, and the step that leads to each.
+
+This is the only such rule: `select=`, the command line and the paths in a save's reports
+all go by it.
+"""
 
 import operator
 from dataclasses import replace
@@ -24,6 +28,8 @@ _SPARSE_PARTS = {
 }
 _STATE_DEPTH = 16
 
+UNNAMED_PART = "[<part "
+
 
 def describe(value: Value) -> Description:
     """An actor, a ref and a frozen graph are described by what is saved for them."""
@@ -47,6 +53,24 @@ def describe(value: Value) -> Description:
     with part.explaining():
         description = _describe(part, term, _STATE_DEPTH)
     return description if node is None else _of_node(node, description)
+
+
+def unnamed_members(holder: Description) -> dict[str, Any]:
+    """What else it refers to, by step: its keys, and the parts of the call that makes it.
+
+    Nothing lists these. They give a path to a value that Python has no way to spell.
+    """
+    part, term = holder.part, holder.term
+    if type(term) is not Term:
+        return {}
+    with part.explaining():
+        keys = [key for key, _ in part.entries(term)]
+        others = [] if term.kind in _CONTAINERS else part.operands(term)
+        for change in part.changes(term):
+            if change.kind in ("build", "call"):
+                others.append((part.arguments if change.constructor else part.operands)(change)[1])
+    members = {f"[<key {number}>]": key for number, key in enumerate(keys)}
+    return members | {f"{UNNAMED_PART}{number}>]": other for number, other in enumerate(others)}
 
 
 def _target(part: ParsedStream, term: Term) -> Value | int:
@@ -190,9 +214,9 @@ class _Describer:
             if name in _MEMBER_DICTS and self._holds_names(value):
                 self._made.is_module = True
                 for key, member in self._part.entries(value):
-                    step = paths.format([paths.member(key)])
+                    step = paths.member(key)
                     self._part.spend(len(step) // 64)
-                    self._made.entries[step if step[0] == "[" else f".{step}"] = member
+                    self._made.entries[step] = member
             else:
                 self._made.entries[f".{name}"] = value
 

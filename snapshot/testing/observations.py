@@ -15,7 +15,7 @@ from snapshot.core import paths
 from snapshot.errors import ROOT
 
 Observation = dict[str, "Leaf"]
-_Steps = tuple[paths.Step, ...]
+_Steps = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +90,19 @@ def _as_leaf(value: Any) -> Leaf | None:
     return None
 
 
-def _members(value: Any, at: _Steps) -> Iterator[tuple[paths.Step, Any]]:
+def _members(value: Any, at: _Steps) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         for position, (key, member) in enumerate(value.items()):
             # Keys that a path cannot spell would all look alike.
-            spelled = "<" not in paths.format([paths.Item(key)]) or isinstance(key, str)
-            yield paths.Item(key if spelled else (type(key).__name__, position)), member
+            spelled = "<" not in paths.item(key) or isinstance(key, str)
+            yield paths.item(key if spelled else (type(key).__name__, position)), member
     elif isinstance(value, list | tuple):
-        yield from ((paths.Item(position), member) for position, member in enumerate(value))
+        yield from ((paths.item(position), member) for position, member in enumerate(value))
     else:
         yield from _state_of(value, at)
 
 
-def _state_of(value: Any, at: _Steps) -> Iterator[tuple[paths.Step, Any]]:
+def _state_of(value: Any, at: _Steps) -> Iterator[tuple[str, Any]]:
     """Any other object is what pickle would keep of it, whatever its `==` says."""
     try:
         reduced = value.__reduce_ex__(4)
@@ -112,13 +112,13 @@ def _state_of(value: Any, at: _Steps) -> Iterator[tuple[paths.Step, Any]]:
             "cannot be compared: return numbers, strings, arrays, tensors or containers of them"
         ) from error
     if isinstance(reduced, str):
-        yield paths.Attribute("name"), reduced
+        yield paths.attribute("name"), reduced
         return
     _, arguments, state, items, entries = (*reduced, None, None, None)[:5]
     if isinstance(state, dict):
-        yield from ((paths.Attribute(str(name)), member) for name, member in state.items())
+        yield from ((paths.attribute(str(name)), member) for name, member in state.items())
     else:
-        yield paths.Attribute("state"), state
-    yield paths.Attribute("arguments"), arguments
-    yield from ((paths.Item(position), member) for position, member in enumerate(items or ()))
-    yield from ((paths.Item(key), member) for key, member in entries or ())
+        yield paths.attribute("state"), state
+    yield paths.attribute("arguments"), arguments
+    yield from ((paths.item(position), member) for position, member in enumerate(items or ()))
+    yield from ((paths.item(key), member) for key, member in entries or ())

@@ -154,7 +154,7 @@ def test_bytecode_of_another_python_never_runs(tmp_path):
     saving = """
         import sys, numpy, snapshot
         real, sys.version_info = sys.version_info, (3, 99)
-        import snapshot.codec.header
+        import snapshot.stream_format.header
         sys.version_info = real
         first = lambda: "old"
         def make():

@@ -68,7 +68,7 @@ def encode_node(value: object, **options: Any) -> EncodedNode:
         encoded.header, [], list(encoded.problems), list(encoded.losses), encoded.blobs
     )
     node.claims = encoded.claims
-    paths = encoded.external_paths() if encoded.externals else []
+    paths = encoded.external_paths()
     for external, path in zip(encoded.externals, paths, strict=True):
         if reason := _refusal(external):
             node.problems.append(Problem(path, type(external).__name__, reason))

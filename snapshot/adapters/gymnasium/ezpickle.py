@@ -6,7 +6,8 @@ from gymnasium.utils import EzPickle
 
 from registry import Registrar, report_loss
 from snapshot import codec
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = Registrar("snapshot.gymnasium")
 
@@ -42,7 +43,7 @@ def capture(env: Any, attributes: Attributes) -> Attributes:
 
 def construct(env: Any, state: Attributes) -> None:
     """Run the constructor, then lay `state` over what it made."""
-    replace(env, {})
+    replace_attributes(env, {})
     type(env).__init__(env, *state["_ezpickle_args"], **state["_ezpickle_kwargs"])
     vars(env).update(state)
     vars(env).pop(_INCOMPLETE, None)
@@ -74,7 +75,7 @@ def _set_state(env: Any, state: Attributes) -> None:
     if _INCOMPLETE in state:
         construct(env, state)
     else:
-        replace(env, state)
+        replace_attributes(env, state)
 
 
 adapt(registrar, EzPickle, _get_state, _set_state)

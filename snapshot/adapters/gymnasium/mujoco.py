@@ -9,7 +9,8 @@ from typing import Any
 from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
 from registry import Registrar
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = Registrar("snapshot.gymnasium")
 
@@ -20,7 +21,7 @@ def _get_state(renderer: Any) -> Attributes:
 
 def _set_state(renderer: Any, state: Attributes) -> None:
     # Viewers hold OpenGL contexts. The next `render` opens one.
-    replace(renderer, {**state, "viewer": None, "_viewers": {}})
+    replace_attributes(renderer, {**state, "viewer": None, "_viewers": {}})
 
 
 adapt(registrar, MujocoRenderer, _get_state, _set_state)

@@ -8,15 +8,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, async_vector_env
 
 import registry
-from snapshot.adapters.support.attributes import (
-    Attributes,
-    adapt,
-    attributes_of,
-    moved,
-    replace,
-    require,
-)
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
 from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, WorkerLoop, kill
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = registry.Registrar("snapshot.gymnasium")
 
@@ -57,9 +51,11 @@ def _get_async_state(envs: Any) -> Attributes:
 
 def _set_async_state(envs: Any, state: Attributes) -> None:
     kill(vars(envs).get("processes", ()))
-    replace(envs, {})
+    replace_attributes(envs, {})
     if "processes" not in state:
-        replace(envs, {**state, "parent_pipes": [], "processes": [], "error_queue": None})
+        replace_attributes(
+            envs, {**state, "parent_pipes": [], "processes": [], "error_queue": None}
+        )
         return
     _check_worker(state["worker"])
     placeholder = partial(
@@ -75,7 +71,7 @@ def _set_async_state(envs: Any, state: Attributes) -> None:
     if envs.shared_memory:
         own["observations"] = envs.observations
         _copy_into(envs.observations, state["observations"])
-    replace(envs, {**state, **own})
+    replace_attributes(envs, {**state, **own})
 
 
 def _copy_into(target: Any, source: Any) -> None:
@@ -90,5 +86,5 @@ def _copy_into(target: Any, source: Any) -> None:
             _copy_into(part, saved)
 
 
-adapt(registrar, SyncVectorEnv, get_sync_state, replace)
+adapt(registrar, SyncVectorEnv, get_sync_state, replace_attributes)
 adapt(registrar, AsyncVectorEnv, _get_async_state, _set_async_state)

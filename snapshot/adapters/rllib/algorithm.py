@@ -12,8 +12,9 @@ from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.tune.utils.util import UtilMonitor
 
 from registry import Refusal, Registrar, on_failure
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
 from snapshot.codec import spares
+from snapshot.codec.types.instance_state import replace_attributes
 from snapshot.errors import SnapshotWarning
 
 registrar = Registrar("snapshot.rllib")
@@ -74,7 +75,7 @@ def _set_state(algorithm: Any, state: Attributes) -> None:
     if not place:
         place = dict.fromkeys(_REDIRECTION)
         place["_monitor"] = UtilMonitor(start=state["config"].log_sys_usage)
-    replace(algorithm, {**state, **place})
+    replace_attributes(algorithm, {**state, **place})
     del vars(algorithm)[_VERSION]
     for unused in spares.withdraw(vars(algorithm).pop(_OLD_GROUPS)):
         (unused.shutdown if isinstance(unused, LearnerGroup) else unused.stop)()

@@ -6,7 +6,8 @@ from ray.rllib.core.learner.learner_group import LearnerGroup
 
 import registry
 from snapshot.adapters.rllib import workers
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = registry.Registrar("snapshot.rllib")
 
@@ -38,14 +39,16 @@ def _set_state(group: Any, state: Attributes) -> None:
         group.shutdown()
         running = False
     if learners is None:
-        replace(group, attributes)
+        replace_attributes(group, attributes)
         return
     if not running:
         group._is_shut_down = True  # Its `__del__` reads this, even if there is no room.
         workers.check_room(len(learners), _needs(state["config"]), _NOUN)
         registry.on_failure(group.shutdown)
         LearnerGroup.__init__(group, config=state["config"], module_spec=state["_module_spec"])
-    replace(group, {**attributes, **{name: vars(group)[name] for name in _CLUSTER_BOUND}})
+    replace_attributes(
+        group, {**attributes, **{name: vars(group)[name] for name in _CLUSTER_BOUND}}
+    )
     workers.fill(dict(enumerate(group._workers)), learners, _NOUN)
 
 

@@ -13,7 +13,8 @@ from ray.rllib.utils.replay_buffers.multi_agent_episode_buffer import MultiAgent
 
 from registry import Registrar, report_loss
 from snapshot.adapters.gymnasium.vector import get_sync_state
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
+from snapshot.codec.types.instance_state import replace_attributes
 from snapshot.errors import SnapshotWarning
 
 registrar = Registrar("snapshot.rllib")
@@ -40,7 +41,7 @@ def _get_envs(envs: Any) -> Attributes:
 
 
 def _set_envs(envs: Any, state: Attributes) -> None:
-    replace(envs, state)
+    replace_attributes(envs, state)
     seed = vars(envs).pop(_HASH_SEED)
     if seed not in (None, _hash_seed()):
         warnings.warn(
@@ -75,7 +76,7 @@ def _get_buffer(buffer: Any) -> Attributes:
 
 
 def _set_buffer(buffer: Any, state: Attributes) -> None:
-    replace(buffer, state)
+    replace_attributes(buffer, state)
     order = vars(buffer).pop(_ORDER)
     if order != _natural_order(buffer):
         buffer._sample_independent = _InSavedOrder(buffer, order)

@@ -8,7 +8,8 @@ from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 import registry
 from snapshot.adapters.rllib import workers
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, replace, require
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
+from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = registry.Registrar("snapshot.rllib")
 
@@ -47,7 +48,9 @@ def _set_state(group: Any, state: Attributes) -> None:
         manager.clear()
         manager = None
     # RLlib only hands the config's ref to new runners, and the config itself does as well.
-    replace(group, {**attributes, "_remote_config_obj_ref": config, "_worker_manager": manager})
+    replace_attributes(
+        group, {**attributes, "_remote_config_obj_ref": config, "_worker_manager": manager}
+    )
     if manager is None:
         _start(group, len(runners))
     actors = group._worker_manager.actors()

@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any
 
 from registry import Refusal, Registrar
+from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
 from snapshot.codec import spares
 from snapshot.codec.types import instance_state
@@ -51,19 +52,6 @@ def attributes_of(obj: object, *names: str) -> Attributes:
     require(obj, *names)
     left_out = declaration_of(type(obj)).transient.union(names)
     return {name: value for name, value in every_attribute(obj).items() if name not in left_out}
-
-
-def every_attribute(obj: object) -> Attributes:
-    """Those in `__dict__` and those in slots, whatever the class's `__getstate__` would give."""
-    return dict(instance_state.attributes_of(object.__getstate__(obj)) or {})
-
-
-def replace(obj: object, attributes: Attributes) -> None:
-    """Leave `obj` with exactly these attributes, past any `__setattr__`."""
-    getattr(obj, "__dict__", {}).clear()
-    for name in every_attribute(obj):
-        object.__delattr__(obj, name)
-    instance_state.set_attributes(obj, attributes)
 
 
 def require(obj: object, *names: str) -> None:

@@ -5,10 +5,11 @@ import sys
 from typing import Any
 
 from registry import index, products
+from registry.attributes import every_attribute
 from snapshot import codec
-from snapshot.adapters.support import attributes
 from snapshot.codec import spares
 from snapshot.codec.code.names import type_name
+from snapshot.codec.types import instance_state
 
 _IMMUTABLE_TYPE = 1 << 8
 """The flag that classes written in C have, and those written in Python cannot."""
@@ -63,12 +64,12 @@ def _fill(target: Any, frozen: codec.Frozen, externals: list[object] | None = No
         frozen.thaw(into=target, externals=externals)
         return
     # As in a load, it begins empty: attributes that only the target had do not stay.
-    before = attributes.every_attribute(target)
-    attributes.replace(target, {})
+    before = every_attribute(target)
+    instance_state.replace_attributes(target, {})
     try:
         frozen.thaw(into=target, externals=externals)
     except BaseException:
-        attributes.replace(target, before)
+        instance_state.replace_attributes(target, before)
         raise
 
 

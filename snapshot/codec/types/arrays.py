@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from registry.attributes import every_attribute
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, segment_types
 from snapshot.codec.memory.views import Raw, address_of, raw_array
@@ -38,8 +39,7 @@ class ArrayReducer:
 
     def subclass(self, array: np.ndarray) -> tuple[Any, ...]:
         args = (type(array), np.ndarray.view(array, np.ndarray))
-        state: Any = object.__getstate__(array)
-        attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+        attributes = every_attribute(array)
         if isinstance(array, np.memmap):
             # What comes back is a copy in memory, so that no load can write to the user's file.
             detached = ("_mmap", "filename", "offset", "mode")

@@ -8,6 +8,7 @@ from functools import cached_property
 from types import MemberDescriptorType
 from typing import Any
 
+from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of, version_mismatch
 from snapshot.errors import RestoreError
 
@@ -42,21 +43,9 @@ def padded(reduction: tuple[Any, ...]) -> tuple[Any, ...]:
     return reduction + (None,) * (6 - len(reduction))
 
 
-def attributes_of(state: Any) -> dict[str, Any] | None:
-    """A state as one dict, if it has a form that Python's own `__getstate__` gives."""
-    if state is None:
-        return {}
-    if isinstance(state, dict):
-        return state
-    pair = type(state) is tuple and len(state) == 2
-    if pair and type(state[1]) is dict and (state[0] is None or type(state[0]) is dict):
-        return {**(state[0] or {}), **state[1]}
-    return None
-
-
 def stripped(state: Any, transient: frozenset[str]) -> Any:
     """`state` without the transient attributes. The original may be the live `__dict__`."""
-    attributes = attributes_of(state) if transient else None
+    attributes = attributes_in(state) if transient else None
     if attributes is None or transient.isdisjoint(attributes):
         return state
     if isinstance(state, tuple):
@@ -78,7 +67,7 @@ def capture(obj: object) -> Any:
 
 
 def saved_attributes(obj: object) -> dict[str, Any]:
-    return attributes_of(capture(obj)) or {}
+    return attributes_in(capture(obj)) or {}
 
 
 def restore(
@@ -104,7 +93,7 @@ def restore(
 
 
 def apply_default(obj: Any, state: Any) -> None:
-    attributes = attributes_of(state)
+    attributes = attributes_in(state)
     if attributes is None and type(state) is list and dataclasses.is_dataclass(obj):
         attributes = dict(zip((f.name for f in dataclasses.fields(obj)), state, strict=True))
     if attributes is None:
@@ -148,8 +137,16 @@ def blanks(cls: type, transient: frozenset[str]) -> dict[str, None]:
 def _migrated(cls: Any, state: Any, version: int) -> Any:
     if reason := version_mismatch(cls, version):
         raise RestoreError(f"{cls.__qualname__}: {reason}")
-    attributes = attributes_of(state)
+    attributes = attributes_in(state)
     migrated = cls.migrate_state(state if attributes is None else dict(attributes), version)
     if migrated is None:
         raise RestoreError(f"{cls.__qualname__}.migrate_state must return the new state, not None")
     return migrated
+
+
+def replace_attributes(obj: object, attributes: dict[str, Any]) -> None:
+    """Leave `obj` with exactly these attributes, past any `__setattr__`."""
+    getattr(obj, "__dict__", {}).clear()
+    for name in every_attribute(obj):
+        object.__delattr__(obj, name)
+    set_attributes(obj, attributes)

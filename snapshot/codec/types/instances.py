@@ -9,6 +9,7 @@ from types import FunctionType, MappingProxyType, MethodDescriptorType
 from typing import Any
 
 from registry import Refusal
+from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of
 from snapshot.codec import remedies
 from snapshot.codec.serializable import is_plain, own_method
@@ -97,7 +98,7 @@ def _reduce_plain_declared(declaration: Declaration, obj: Any) -> Any:
 
 
 def _reduce_declared_container(declaration: Declaration, obj: Any) -> Any:
-    attributes = instance_state.attributes_of(object.__getstate__(obj))
+    attributes = every_attribute(obj)
     saved = container_state(
         obj, declaration, instance_state.stripped(attributes, declaration.transient)
     )
@@ -253,9 +254,7 @@ def _reduce_value(obj: Any) -> Any:
 def _reduce_container(obj: Any) -> Any:
     """Pickle would call a subclass's `__init__` or `__setitem__`, or drop its attributes."""
     contents, setting = _contents_and_setting(obj)
-    attributes = (
-        None if _is_its_own_dict(obj) else instance_state.attributes_of(object.__getstate__(obj))
-    )
+    attributes = None if _is_its_own_dict(obj) else every_attribute(obj)
     saved = (contents, attributes, setting)
     return stream.filled(stream.container, (type(obj),), stream.fill_container, saved)
 
@@ -267,7 +266,7 @@ def _reduce_delegating(obj: Any) -> Any:
 
 def _reduce_frozen_slots(obj: Any) -> Any:
     """By name. Its own state is a list, which would be misread once the fields are reordered."""
-    saved = instance_state.attributes_of(object.__getstate__(obj))
+    saved = every_attribute(obj)
     maker, args = _with_key(_NEW, (type(obj),), saved)
     return maker, args, saved, None, None, stream.fill_state
 
@@ -285,7 +284,7 @@ def _with_key(maker: Any, args: Any, saved: Any) -> tuple[Any, Any]:
 
     So one that could be on a cycle is made with the attributes that cannot lead back to it.
     """
-    attributes = instance_state.attributes_of(saved)
+    attributes = attributes_in(saved)
     if attributes is None or maker is not _NEW:
         return maker, args
     if _ATOMS.issuperset(map(type, attributes.values())):

@@ -19,6 +19,7 @@ from typing import Any
 
 from registry import Refusal, Registrar, index, products
 from registry.arguments import rewound
+from registry.attributes import every_attribute
 from registry.declarations import is_declared
 from registry.rules import Adapter, Rule
 from snapshot.codec.code.names import type_name
@@ -195,7 +196,7 @@ def _members(obj: Any) -> Iterator[Any]:
     elif cls not in products.UNTRACEABLE and (not custom or isinstance(obj, _OPEN_TYPES)):
         yield cls
         if hasattr(cls, "__slots__"):
-            yield from (instance_state.attributes_of(object.__getstate__(obj)) or {}).values()
+            yield from every_attribute(obj).values()
         elif cls.__dictoffset__:
             yield from vars(obj).values()
 

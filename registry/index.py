@@ -1,10 +1,14 @@
 """The rules that this process knows, by key and by type."""
 
+from __future__ import annotations
+
 import importlib
 import sys
 import threading
+from typing import TYPE_CHECKING
 
-from registry.rules import Adapter, Rule
+if TYPE_CHECKING:
+    from registry.rules import Adapter, Rule
 
 ENTRY_POINTS = "snapshot.adapters"
 """Other packages list `library = "module.with.its.adapters"` in this group."""
@@ -22,8 +26,7 @@ _entry_points_read = threading.Event()
 
 def add(rule: Rule) -> None:
     _rules[rule.key] = rule
-    if isinstance(rule, Adapter):
-        (_built_in_adapters if rule.built_in else _user_adapters)[rule.cls] = rule
+    rule.add_to(_built_in_adapters if rule.built_in else _user_adapters)
 
 
 def find(key: str) -> Rule | None:

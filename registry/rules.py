@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from registry import index
 from registry.declarations import check_version
 
 BUILT_IN = "snapshot."
@@ -41,6 +42,9 @@ class Rule:
     def built_in(self) -> bool:
         return self.registrar.startswith(BUILT_IN)
 
+    def add_to(self, by_type: dict[type, Any]) -> None:
+        """Enter it in a table of rules by type, if it covers one."""
+
     def mismatch(self, version: int) -> str | None:
         """Why a state of that version cannot be loaded, if it cannot."""
         if version > self.version:
@@ -61,8 +65,6 @@ class Rule:
         return migrated
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from registry import index
-
         if self.module is not None:
             return index.require, (self.key, self.module)
         # The fields follow as state because they may lead back here: a recipe can call itself.
@@ -70,8 +72,6 @@ class Rule:
         return object.__new__, (type(self),), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from registry import index
-
         vars(self).update(state)
         if index.find(self.key) is None:
             index.add(self)
@@ -109,3 +109,6 @@ class Adapter(Rule):
             raise TypeError(f"adapter {self.key} needs rebuild, or allocate and set_state")
         if self.allocate is not None and self.set_state is None:
             raise TypeError(f"adapter {self.key} has allocate, and so needs set_state")
+
+    def add_to(self, by_type: dict[type, Any]) -> None:
+        by_type[self.cls] = self

@@ -7,11 +7,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from snapshot import adapters as _adapters  # noqa: F401  (it lists the built-in adapters)
+from snapshot import compat as _compat  # noqa: F401  (it lets old pickles import what has moved)
 from snapshot.errors import (
     BusyError,
     CorruptError,
     Problem,
     RestoreError,
+    SnapshotAdvice,
     SnapshotError,
     SnapshotWarning,
     UnserializableError,
@@ -59,6 +61,7 @@ __all__ = [
     "CorruptError",
     "Problem",
     "RestoreError",
+    "SnapshotAdvice",
     "SnapshotError",
     "SnapshotWarning",
     "UnserializableError",

@@ -65,3 +65,7 @@ class RestoreError(SnapshotError):
 
 class SnapshotWarning(UserWarning):
     """A call succeeded, but with less than was asked: the message says what is missing."""
+
+
+class SnapshotAdvice(UserWarning):
+    """Something looks like a mistake, but may be meant. Nothing is known to be lost."""

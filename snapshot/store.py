@@ -11,13 +11,14 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from snapshot.api.load import load_source, load_stored
-from snapshot.api.save import Request
+from snapshot.api.save import SaveRequest
 from snapshot.api.save_async import BackgroundSave
 from snapshot.api.steps import run_steps
+from snapshot.core import location
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
-from snapshot.pipeline.source import LoadOptions, Source, absolute
+from snapshot.pipeline.source import LoadOptions, Source
 from snapshot.storage import Repository, Retention, StoredSnapshot
 
 T = TypeVar("T")
@@ -51,7 +52,7 @@ class Store:
         max_bytes: int | None = None,
         compress: bool = True,
     ) -> None:
-        self.path = absolute(path)
+        self.path = location.resolve(path)
         self._retention = Retention(keep_last, keep_every, keep_best, max_bytes)
         self._compress = compress
         self._repository = Repository(self.path, self._retention, compress=self._compress)
@@ -71,7 +72,7 @@ class Store:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> SnapshotInfo:
         """As `snapshot.save`. `step` is a label: by default the newest plus one, from 0."""
-        request = Request.of(self.path, step, metadata, timeout)
+        request = SaveRequest.of(self.path, step, metadata, timeout)
         with self._turn, self._at_work():
             self._finish_background()
             return request.save(obj, self._repository.begin)
@@ -90,7 +91,7 @@ class Store:
         nobody reads from the future is raised by the next save. A normal exit waits for it.
         Actors write their own state meanwhile: dropping one is safe, but killing it fails the save.
         """
-        request = Request.of(self.path, step, metadata, timeout)
+        request = SaveRequest.of(self.path, step, metadata, timeout)
         with self._turn, self._at_work():
             self._finish_background()
             self._background = BackgroundSave(request, obj, self._repository.begin)
@@ -158,7 +159,7 @@ class Store:
                 an empty store. Otherwise it must be given, so that no run restarts by mistake.
             background: Save with `save_async`. The loop ends only once the last save is durable.
         """
-        Request.of(self.path, None, None if callable(metadata) else metadata, timeout)
+        SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
         first = self._first_step() if start is None else start
 
         def save(done: int) -> None:

@@ -1,7 +1,6 @@
 """Ray actors: the decorator, the cut that saves them and the restore that brings them back."""
 
 from snapshot.actors.decorator import actor
-from snapshot.actors.runtime.control import run_inside
 from snapshot.actors.save.safepoints import safepoint
 
-__all__ = ["actor", "run_inside", "safepoint"]
+__all__ = ["actor", "safepoint"]

@@ -1,7 +1,6 @@
 """Finds today's code for the nodes of a snapshot, before any actor starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from ray.actor import ActorClass
@@ -9,6 +8,7 @@ from ray.actor import ActorClass
 from snapshot import codec
 from snapshot.actors import class_registry, decorator
 from snapshot.actors.options import to_plain
+from snapshot.actors.restore.coordinator import ResolvedCode
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import ROOT, RestoreError
 from snapshot.ray_compat import (
@@ -17,15 +17,9 @@ from snapshot.ray_compat import (
 )
 
 
-@dataclass(frozen=True)
-class Code:
-    """By node."""
-
-    bindings: dict[int, "codec.Bindings"]
-    classes: dict[int, ActorClass]
-
-
-def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | None) -> Code:
+def find_code(
+    catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | None = None
+) -> ResolvedCode:
     nodes = {number: catalog.nodes[number] for number in needed}
     encoded = {number: node for number, node in nodes.items() if node.part is not None}
     # An actor with a runtime environment of its own may have modules that the driver lacks.
@@ -57,7 +51,7 @@ def find_code(catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | 
         for number, node in nodes.items()
         if (name := node.class_name)
     }
-    return Code({number: bindings[key] for number, key in keys.items()}, found)
+    return ResolvedCode({number: bindings[key] for number, key in keys.items()}, found)
 
 
 def _actor_class(node: Node, found: Any) -> ActorClass:

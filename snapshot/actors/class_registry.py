@@ -1,9 +1,8 @@
 """Actor classes by name. A snapshot stores the name, and today's code supplies the class."""
 
 import functools
-import uuid
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import ray
 from ray.actor import ActorClass, ActorHandle
@@ -31,8 +30,6 @@ class ActorDeclaration:
     transient: tuple[str, ...]
     version: int | None
     recover: bool
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-    """Tells apart the classes that one function makes under one name."""
 
     @property
     def declared(self) -> dict[str, object]:
@@ -40,7 +37,7 @@ class ActorDeclaration:
         return {"transient": list(self.transient), "version": self.version, "recover": self.recover}
 
 
-def declaration_of(subject: object) -> ActorDeclaration | None:
+def actor_declaration(subject: object) -> ActorDeclaration | None:
     """Of an instance or an `ActorClass`."""
     return getattr(type(subject), "__snapshot_actor__", None)
 
@@ -81,18 +78,13 @@ def _newest(name: str) -> ActorClass:
 
 
 def declared_by(actor_class: ActorClass) -> dict[str, object]:
-    traits = declaration_of(actor_class)
-    return traits.declared if traits else {}
+    declaration = actor_declaration(actor_class)
+    return declaration.declared if declaration else {}
 
 
 def received(actor_class: ActorClass) -> None:
     """Note a class that is being unpickled, and so cannot tell its name yet."""
     _received.append(weakref.ref(actor_class))
-
-
-def registered_tokens() -> dict[str, str]:
-    """By name, the token of the class that a load in this process would find."""
-    return {name: t.token for name in _registered if (t := declaration_of(_newest(name)))}
 
 
 def known() -> dict[str, object]:

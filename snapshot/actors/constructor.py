@@ -1,7 +1,7 @@
 """How an actor starts: with its constructor, empty for a restore, or again after a crash."""
 
-import importlib
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from ray.actor import ActorClass, ActorHandle
 
 from snapshot.actors import class_registry
 from snapshot.actors.options import to_plain
-from snapshot.actors.runtime import incoming
+from snapshot.actors.runtime.state import runtime
 from snapshot.errors import RestoreError
 from snapshot.ray_compat import (
     actor_classes,
@@ -19,7 +19,10 @@ from snapshot.ray_compat import (
     this_worker,
 )
 
-_KEYWORD = "_snapshot_birth"
+_KEYWORD = "_snapshot_start"
+
+Recover = Callable[[Any], None]
+"""Refills the instance of an actor that Ray has restarted."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,10 @@ def subclass_of(cls: Any) -> Any:
     own_repr, own_getattr = subclass.__repr__, getattr(subclass, "__getattr__", None)
 
     def __repr__(self: Any) -> str:
-        return type(self).__name__ if incoming.is_empty(self) else own_repr(self)
+        return type(self).__name__ if runtime.is_empty(self) else own_repr(self)
 
     def __getattr__(self: Any, name: str) -> Any:
-        if incoming.is_empty(self) or own_getattr is None:
+        if runtime.is_empty(self) or own_getattr is None:
             raise AttributeError(name)
         return own_getattr(self, name)
 
@@ -53,17 +56,19 @@ def subclass_of(cls: Any) -> Any:
     return subclass
 
 
-def remote_class(subclass: Any, options: dict[str, Any]) -> ActorClass:
+def remote_class(
+    subclass: Any, options: dict[str, Any], recover: Recover | None = None
+) -> ActorClass:
     """`ray.remote`, for a class whose constructor is told how the actor is being started."""
     constructor = subclass.__init__
     signature = inspect.signature(constructor)
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        if _set_up(self, kwargs.pop(_KEYWORD, None)):
+        if _set_up(self, kwargs.pop(_KEYWORD, None), recover):
             constructor(self, *args, **kwargs)
 
     async def async_init(self: Any, *args: Any, **kwargs: Any) -> None:
-        if _set_up(self, kwargs.pop(_KEYWORD, None)):
+        if _set_up(self, kwargs.pop(_KEYWORD, None), recover):
             await constructor(self, *args, **kwargs)
 
     subclass.__init__ = async_init if inspect.iscoroutinefunction(constructor) else __init__
@@ -105,35 +110,34 @@ def _start_args(actor_class: ActorClass, options: dict[str, Any], empty: bool = 
     return StartArgs(to_plain(options | ({"concurrency_groups": groups} if groups else {})), empty)
 
 
-def _set_up(instance: Any, start: StartArgs | None) -> bool:
+def _set_up(instance: Any, start: StartArgs | None, recover: Recover | None) -> bool:
     """Set this process up for its actor. Says whether the user's constructor should run."""
-    if this_worker.own_actor_id() is None or incoming.instance is not None:
+    if this_worker.own_actor_id() is None or runtime.instance is not None:
         return True  # A further, ordinary instance, as from `type(self)(...)`.
-    incoming.instance = instance
-    incoming.options = start.options if start else None
+    runtime.instance = instance
+    runtime.options = start.options if start else None
     name = type(instance).__name__
     may_restart = start is None or start.options.get("max_restarts")
     if may_restart and gcs.own_record().num_restarts:
-        _restart(instance, name)
+        _restart(instance, name, recover)
         return False
     if start and start.empty:
-        incoming.fault = f"{name} was called before its restore had filled it"
+        runtime.fault = f"{name} was called before its restore had filled it"
         return False
     return True
 
 
-def _restart(instance: Any, name: str) -> None:
+def _restart(instance: Any, name: str, recover: Recover | None) -> None:
     """Ray would run the constructor again, and the run would go on from nothing in silence."""
-    traits = class_registry.declaration_of(instance)
+    declaration = class_registry.actor_declaration(instance)
     lost = f"{name} crashed and was restarted, and its state is lost"
-    if traits is None:
-        incoming.fault = f"{lost}: a restored actor has no constructor arguments to start from"
-        raise RestoreError(incoming.fault)
-    if not traits.recover:
-        incoming.fault = f"{lost}: load the run again, or declare @snapshot.actor(recover=True)"
+    if declaration is None:
+        runtime.fault = f"{lost}: a restored actor has no constructor arguments to start from"
+        raise RestoreError(runtime.fault)
+    if recover is None:
+        runtime.fault = f"{lost}: load the run again, or declare @snapshot.actor(recover=True)"
         return
     try:
-        # Recovery is a restore, which starts actors through this module.
-        importlib.import_module("snapshot.actors.recovery.restart").recover(instance)
+        recover(instance)
     except Exception as error:
-        incoming.fault = f"{lost}: {error}"
+        runtime.fault = f"{lost}: {error}"

@@ -7,8 +7,9 @@ from typing import Any
 import ray
 from ray.actor import ActorClass
 
-from snapshot import codec
+from registry.declarations import declare
 from snapshot.actors import class_registry, constructor
+from snapshot.actors.recovery import restart
 from snapshot.actors.runtime import control, method_wrappers
 from snapshot.core.catalog import Node
 from snapshot.ray_compat import (
@@ -49,13 +50,15 @@ def actor(
         elif not inspect.isclass(cls):
             raise TypeError(f"snapshot.actor takes a class, not {cls!r}")
         subclass = constructor.subclass_of(cls)
-        codec.declare(subclass, names, version)
+        declare(subclass, names, version)
         plain = method_wrappers.track_methods(subclass)
         setattr(subclass, control.METHOD, control.control_method(actor_creation.is_async(subclass)))
         subclass.__snapshot_actor__ = class_registry.ActorDeclaration(names, version, bool(recover))
         if recover:
             setattr(subclass, class_registry.RECOVERY_MARK, lambda self: True)
-        actor_class = constructor.remote_class(subclass, options | ray_options)
+        actor_class = constructor.remote_class(
+            subclass, options | ray_options, restart.recover if recover else None
+        )
         method_wrappers.untrack_own_calls(subclass, plain)
         class_registry.register(actor_class, made_from=cls)
         return actor_class

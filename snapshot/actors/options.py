@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray.util import scheduling_strategies as strategies
 
-from snapshot.actors.runtime import incoming
+from snapshot.actors.runtime.state import runtime
 from snapshot.ray_compat import (
     gcs,
     this_worker,
@@ -100,7 +100,7 @@ def from_plain(options: Mapping[str, Any], groups: Callable[[int], Any]) -> dict
 def own_options() -> dict[str, Any]:
     """The options of this process's actor, with what it inherited from the one that made it."""
     context = ray.get_runtime_context()
-    options = _read_back() if incoming.options is None else dict(incoming.options)
+    options = _read_back() if runtime.options is None else dict(runtime.options)
     options.pop("runtime_env", None)
     if runtime_env := _without(dict(context.runtime_env), this_worker.job_runtime_env()):
         options["runtime_env"] = runtime_env

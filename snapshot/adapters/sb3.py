@@ -10,7 +10,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, subpr
 
 import registry
 from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
-from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, WorkerLoop, kill
+from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, kill
+from snapshot.adapters.support.worker_loop import WorkerLoop
 from snapshot.codec.types.instance_state import replace_attributes
 
 registrar = registry.Registrar("snapshot.stable_baselines3")

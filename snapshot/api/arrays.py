@@ -8,6 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from snapshot import inspection
+from snapshot.core import location
 from snapshot.errors import ROOT
 from snapshot.inspection import arrays as stored_arrays
 from snapshot.pipeline.info import catalog_of
@@ -30,7 +31,7 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
         CorruptError: It is damaged, foreign or of a newer format. A lookup can raise this too.
             For a store, it names the newest whole snapshot.
     """
-    return ArrayMap(open_snapshot(path, step))
+    return ArrayMap(open_snapshot(location.resolve(path), step))
 
 
 class ArrayMap(Mapping[str, np.ndarray]):

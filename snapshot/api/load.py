@@ -1,13 +1,15 @@
 """`load`: joins a stored snapshot to the restore of its graph."""
 
 import os
-from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from snapshot import codec
+from snapshot.codec.types import rng
+from snapshot.core import location
 from snapshot.core.deadline import limit
 from snapshot.pipeline.selection import select
-from snapshot.pipeline.source import LoadOptions, Source, absolute
+from snapshot.pipeline.source import LoadOptions, Source
 from snapshot.storage import StoredSnapshot, naming_newest_whole, open_snapshot
 
 
@@ -33,7 +35,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         RestoreError: Code, names or resources are missing, or an actor did not come back. No
             actor is left behind.
     """
-    checked, place = LoadOptions.of(options), absolute(path)
+    checked, place = LoadOptions.of(options), location.resolve(path)
     return load_stored(place, open_snapshot(place), checked)
 
 
@@ -48,41 +50,29 @@ def restore(source: Source, **options: Any) -> Any:
 
 
 def load_source(source: Source, options: LoadOptions) -> Any:
-    # Rebuilding draws random numbers, as when a factory initializes a network.
-    callers_generators = codec.freeze(None, generators=True)
-    set_generators: Callable[[], object] = callers_generators.thaw
-    try:
-        with limit(options.timeout):
+    restores_rng = options.restore_rng and options.select is None
+    with ExitStack() as own_generators:
+        # Rebuilding draws random numbers, as when a factory initializes a network.
+        own_generators.callback(rng.restore_globals, rng.capture_globals())
+        with limit(options.timeout), codec.undo_on_failure():
             if options.select is not None:
-                return _restore_selection(select(source, options.select), options)
-            decoded = _restore_root(source, options)
-        if options.restore_rng:
-            set_generators = decoded.restore_generators
-        return decoded.value
-    finally:
-        set_generators()
+                source = select(source, options.select)
+            value = _decode_root(source, options).finish(rng=restores_rng)
+            # The path may have led into a stashed policy, or the like.
+            while options.select is not None and isinstance(value, codec.Frozen):
+                value = value.thaw()
+        if restores_rng:
+            own_generators.pop_all()
+        return value
 
 
-def _restore_selection(source: Source, options: LoadOptions) -> Any:
-    value = _restore_root(source, options).value
-    while isinstance(value, codec.Frozen):  # The path led into a stashed policy, or the like.
-        value = value.thaw()
-    return value
-
-
-def _restore_root(source: Source, options: LoadOptions) -> "codec.Decoded":
+def _decode_root(source: Source, options: LoadOptions) -> codec.Decoded:
     root = source.catalog.nodes[0]
     if root.links:
-        from snapshot.actors.restore.coordinator import Restore
+        from snapshot.actors.load import load_graph  # Late, since it imports Ray.
 
-        return Restore.plan(source, options).run()
+        return load_graph(source, options)
     bindings = codec.bind([root.header], renames=options.renames)
-    decoded = codec.decode(
+    return codec.decode(
         source.reader_of(0), root.header, bindings, map_location=options.map_location
     )
-    try:
-        decoded.run_hooks()
-    except BaseException:
-        decoded.discard()
-        raise
-    return decoded

@@ -4,18 +4,25 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from snapshot import codec, storage
+from snapshot.core import location
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
-from snapshot.errors import Problem, SnapshotWarning, UnserializableError, describe_problems
+from snapshot.errors import (
+    BusyError,
+    Problem,
+    SnapshotWarning,
+    UnserializableError,
+    describe_problems,
+)
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import MemorySink, Sink, StorageSink
-from snapshot.pipeline.source import Locator, Source, absolute
+from snapshot.pipeline.source import Locator, Source
 
 _ATTEMPTS = 5
 """How often a save starts over because another process pruned what it meant to reuse."""
@@ -43,8 +50,8 @@ def save(
         UnserializableError: Lists every value that cannot be saved, by path.
         BusyError: Names the actors that stayed busy.
     """
-    place = absolute(path)
-    request = Request.of(place, None, metadata, timeout)
+    place = location.resolve(path)
+    request = SaveRequest.of(place, None, metadata, timeout)
     return request.save(obj, lambda: storage.begin_file(place, compress=compress))
 
 
@@ -58,7 +65,7 @@ def check(obj: object, *, timeout: float | None = DEFAULT_TIMEOUT) -> list[Probl
 
 
 @dataclass(frozen=True)
-class Request:
+class SaveRequest:
     """The arguments of one save, checked."""
 
     path: str
@@ -72,19 +79,24 @@ class Request:
         return cls(path, *storage.check_labels(step, metadata), Deadline(timeout).timeout)
 
     def save(self, obj: object, begin: Callable[[], storage.Draft]) -> SnapshotInfo:
-        attempts = 0
-        while True:
-            with (
-                begin() as draft,
-                closing(StorageSink(Deadline(self.timeout), draft.write_handle)) as sink,
-            ):
-                captured = capture(obj, sink)
-                warn_of_losses(captured.catalog)
-                try:
-                    return self.commit(draft, sink, captured)
-                except storage.Stale:
-                    if (attempts := attempts + 1) == _ATTEMPTS:
-                        raise
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(storage.Stale):
+                return self._attempt(obj, begin)
+        try:
+            return self._attempt(obj, begin)
+        except storage.Stale as error:
+            raise BusyError(
+                f"{error}. That happened {_ATTEMPTS} times: let fewer processes save there at once"
+            ) from None
+
+    def _attempt(self, obj: object, begin: Callable[[], storage.Draft]) -> SnapshotInfo:
+        with (
+            begin() as draft,
+            closing(StorageSink(Deadline(self.timeout), draft.write_handle)) as sink,
+        ):
+            captured = capture(obj, sink)
+            warn_of_losses(captured.catalog)
+            return self.commit(draft, sink, captured)
 
     def commit(self, draft: storage.Draft, sink: Sink, captured: Captured) -> SnapshotInfo:
         sink.finish()
@@ -124,4 +136,4 @@ def warn_of_losses(catalog: Catalog) -> None:
     """Before the commit, so that a filter that makes it an error keeps the earlier snapshot."""
     if catalog.losses:
         message = describe_problems(catalog.losses, "cannot be saved whole")
-        warnings.warn(message, SnapshotWarning, stacklevel=4)
+        warnings.warn(message, SnapshotWarning, stacklevel=5)

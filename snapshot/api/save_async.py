@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 
-from snapshot.api.save import Request, capture, warn_of_losses
+from snapshot.api.save import SaveRequest, capture, warn_of_losses
 from snapshot.core.deadline import Deadline
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import BackgroundSink
@@ -21,7 +21,7 @@ _unseen_failures: set["BackgroundSave"] = set()
 class BackgroundSave(Future[SnapshotInfo]):
     """A future that knows whether anyone has looked at its failure."""
 
-    def __init__(self, request: Request, obj: object, begin: Callable[[], StoreDraft]) -> None:
+    def __init__(self, request: SaveRequest, obj: object, begin: Callable[[], StoreDraft]) -> None:
         """Returns once the state is captured."""
         super().__init__()
         self.set_running_or_notify_cancel()

@@ -1,7 +1,6 @@
 """The loop behind `Store.steps`: when to save, what a signal does, and the progress bar."""
 
 import numbers
-import operator
 import os
 import signal
 import sys
@@ -11,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
+
+from snapshot.core.validate import whole
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
@@ -29,9 +30,9 @@ def run_steps(
     left early saves nothing more, since its step may be half done.
     """
     # Checked here: a generator would not complain until it was first advanced.
-    start, stop = _integer("start", start, least=0), _integer("stop", stop, least=0)
+    start, stop = whole("start", start, least=0), whole("stop", stop, least=0)
     if every is not None:
-        every = _integer("every", every, least=1)
+        every = whole("every", every, least=1)
     if every_seconds is not None:
         if isinstance(every_seconds, bool) or not isinstance(every_seconds, numbers.Real):
             raise TypeError(f"every_seconds must be a number, not {every_seconds!r}")
@@ -147,11 +148,3 @@ def _progress_bar(start: int, stop: int) -> Iterator[Callable[..., None]]:
         yield lambda done, saved: bar.update(
             task, completed=done, description=f"saved step {done}" if saved else None
         )
-
-
-def _integer(name: str, value: Any, *, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-    return operator.index(value)

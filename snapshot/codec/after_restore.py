@@ -2,11 +2,16 @@
 
 import gc
 import inspect
-from collections.abc import Awaitable
-from contextvars import ContextVar
+import sys
+import threading
+from collections.abc import Awaitable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from types import FunctionType, ModuleType
 from typing import Any
 
+from snapshot.core.deadline import TIMEOUT
 from snapshot.errors import RestoreError
 
 
@@ -25,10 +30,14 @@ class Hooks:
             self._owed.pop(id(obj), None)
             self._owed[id(obj)] = obj
 
-    def run(self) -> list[Awaitable[Any]]:
-        """Call them all. Those that are async are returned, to be awaited."""
+    def run(self) -> Iterator[Awaitable[Any]]:
+        """Call them in turn. One that is async is yielded, to be awaited before the next."""
         owed, self._owed, self._searched = self._owed, {}, {}
-        return list(filter(inspect.isawaitable, map(_call, owed.values())))
+        for obj in owed.values():
+            with _blaming(obj):
+                result = obj.after_restore()
+            if inspect.isawaitable(result):
+                yield _awaited(obj, result)
 
     def run_within(self, arguments: list[Any]) -> None:
         """Call early those that a factory's arguments reach: it expects them to be usable."""
@@ -42,16 +51,80 @@ class Hooks:
                 reached.add(id(obj))
             pending.extend(filter(gc.is_tracked, gc.get_referents(obj)))
         for key in [key for key in self._owed if key in reached] if reached else ():
-            _call(self._owed.pop(key))
+            with _blaming(obj := self._owed.pop(key)):
+                complete(obj.after_restore())
 
 
 postponed: ContextVar[Hooks | None] = ContextVar("postponed", default=None)
 """Set while a stream is decoded."""
 
 
-def _call(obj: Any) -> Any:
+_deferred = threading.local()
+
+
+@contextmanager
+def awaited_by_caller() -> Iterator[list[Awaitable[Any]]]:
+    """For code that runs on an actor's event loop: collects async hooks, for it to await there."""
+    outer, _deferred.pending = getattr(_deferred, "pending", None), []
     try:
-        return obj.after_restore()
+        yield _deferred.pending
+    finally:
+        _deferred.pending = outer
+
+
+def await_each(awaitables: Iterator[Awaitable[Any]]) -> None:
+    """Take each only when the one before it is done."""
+
+    async def rest(first: Awaitable[Any]) -> None:
+        await first
+        for awaitable in awaitables:
+            await awaitable
+
+    for awaitable in awaitables:
+        if (pending := getattr(_deferred, "pending", None)) is not None and _is_on_loop():
+            pending.append(rest(awaitable))
+            return
+        complete(awaitable)
+
+
+def complete(result: object) -> None:
+    """Wait for what a hook returned, if it is async, on an event loop of its own."""
+    if not inspect.isawaitable(result):
+        return
+    import asyncio
+
+    def run(timeout: float | None) -> None:
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            try:
+                runner.run(asyncio.wait_for(result, timeout))
+            except TimeoutError:
+                raise RestoreError(
+                    f"an async after_restore did not end in {timeout} s. It runs on an event loop "
+                    "of its own, and so cannot wait for the caller's"
+                ) from None
+
+    if not _is_on_loop():
+        run(None)
+        return
+    # A thread runs one loop at a time. The caller's is blocked meanwhile, hence the deadline.
+    with ThreadPoolExecutor(1, "snapshot-after-restore") as thread:
+        thread.submit(copy_context().run, run, TIMEOUT.get()).result()
+
+
+def _is_on_loop() -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
+
+
+async def _awaited(obj: object, result: Awaitable[Any]) -> None:
+    with _blaming(obj):
+        await result
+
+
+@contextmanager
+def _blaming(obj: object) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         raise RestoreError(
             f"{type(obj).__qualname__}.after_restore raised {type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.names import type_name
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.deep_pickler import DeepPickler
-from snapshot.codec.interpreter import bounded_recursion, collector_paused
+from snapshot.codec.interpreter import bounded_recursion, collector_paused, set_while
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
@@ -88,9 +88,8 @@ def encode(
 
 def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
     """Says why the stream broke off, if it did."""
-    listening = losses.listener.set(pickler.report_loss)
     try:
-        with bounded_recursion():
+        with bounded_recursion(), set_while(losses.listener, pickler.report_loss):
             pickler.dump(top)
     except RecursionError:
         return Report(top["value"], _TOO_DEEP)
@@ -100,7 +99,6 @@ def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
         # Not from one reduction, but from its use: a dict that another thread changes, say.
         return Report(pickler.current, f"{type(error).__name__}: {error}")
     finally:
-        losses.listener.reset(listening)
         pickler.close()
     return None
 

@@ -3,12 +3,10 @@
 import sys
 from typing import Any
 
+from snapshot.codec.decoding import Frozen
 from snapshot.codec.encoding import Shared, encode
 from snapshot.codec.readers import MemoryReader
-from snapshot.codec.types.frozen import Frozen
 from snapshot.errors import UnserializableError
-
-__all__ = ["Frozen", "freeze"]
 
 
 def freeze(

@@ -25,9 +25,9 @@ from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
-from snapshot.codec.types.frozen import Frozen
+from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy
-from snapshot.codec.types.rules import RuleReducer
+from snapshot.codec.types.rules import StreamRuleReducer
 from snapshot.errors import Problem
 from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
@@ -88,7 +88,7 @@ class Pickler(pickle.Pickler):
         self._reducers: dict[type, Reducer] = {}
         self._names = NameReducer(self.header, self.bindings, options.by_value)
         self.claims = self._names.claims
-        self._rules = RuleReducer(self.header, self.bindings)
+        self._rules = StreamRuleReducer(self.header, self.bindings)
         self._code = by_value.CodeReducer(self.header)
         self._segments = Segments()
         self._arrays = arrays.ArrayReducer(self.memory, self._segments)
@@ -157,10 +157,10 @@ class Pickler(pickle.Pickler):
             array.array: lambda data: (array.array, (data.typecode, pickle.PickleBuffer(data))),
             Tracked: lambda blob: (stream.buffer, (self.memory.add_blob(blob),)),
             PickleProxy: lambda standin: (stream.same, (standin.original,)),
-            Frozen: self._frozen,
         }
         kinds: dict[type, Reducer] = {
             type: self._class,
+            EncodedGraph: self._frozen,
             ModuleType: self._names.module,
             Enum: self._names.member,
             Registrar: self._rules.registrar,
@@ -241,8 +241,7 @@ class Pickler(pickle.Pickler):
         return reducer(obj)
 
     def _in_place(self, obj: Any) -> Reduction:
-        rule = products.state_rule(obj)
-        if rule is not None and (packed := self._rules.state_by(rule, obj)) is not None:
+        if packed := self._rules.state_by(products.state_rule(obj), obj):
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
         declaration, attributes = declaration_of(type(obj)), instance_state.capture(obj)
         self.header.in_place = declaration.version
@@ -251,7 +250,7 @@ class Pickler(pickle.Pickler):
             saved = instances.container_state(obj, declaration, attributes)
         return stream.filled(stream.into, (), stream.fill_instance, saved)
 
-    def _frozen(self, frozen: Frozen) -> Reduction:
+    def _frozen(self, frozen: EncodedGraph) -> Reduction:
         self.problems += [Report(frozen, problem) for problem in frozen.problems]
         self.losses += [Report(frozen, loss) for loss in frozen.losses]
         return frozen.reduce(self.header, self.memory)

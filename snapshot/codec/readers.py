@@ -1,33 +1,17 @@
 """Where the decoder gets its blobs from."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from snapshot.codec.memory.layout import Table
 from snapshot.codec.memory.views import address_of, private_bytes
 from snapshot.storage import ALIGNMENT, Blob, Buffer, Progress, blob_pieces, blob_size
+from snapshot.storage.blobs import Reader
 from snapshot.stream_format import stream
 
 _SMALL_BYTES = 1 << 16
-
-
-class Reader(Protocol):
-    """The blobs of one part. What it returns is private and writable."""
-
-    @property
-    def sizes(self) -> Sequence[int]: ...
-
-    def read(
-        self, indices: Sequence[int], progress: Progress | None = None
-    ) -> list[memoryview]: ...
-
-    def read_bytes(self, index: int, progress: Progress | None = None) -> bytes: ...
-
-    def read_into(
-        self, index: int, target: Buffer, offset: int = 0, progress: Progress | None = None
-    ) -> None: ...
 
 
 class MemoryReader:

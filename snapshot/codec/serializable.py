@@ -50,50 +50,12 @@ def serializable(
     return decorate if cls is None else decorate(cls)
 
 
-def is_plain(cls: Any) -> bool:
-    """Whether the methods that `serializable` adds are all that `cls` has for pickling."""
-    names = ("__reduce__", "__reduce_ex__", _GetState.name, _SetState.name)
-    own = (own_method(base, name) for base in cls.__mro__[:-1] for name in names)
-    return cls.__new__ is object.__new__ and all(
-        method is None or instance_state.is_dataclass_default(method) for method in own
-    )
+# Snapshots of local classes name these two, so they must stay here.
 
 
-def own_method(cls: type, name: str) -> Any:
-    """The method that `cls` itself defines, beneath any that `serializable` laid over it."""
-    method = vars(cls).get(name)
-    return method.own if isinstance(method, _Method) else method
+class _GetState(instance_state.OverlaidMethod):
+    """The `__getstate__` that `serializable` adds."""
 
-
-class _Method:
-    """A method laid over a class's own.
-
-    It is an object and not a closure over the class because `dataclass(slots=True)` moves it
-    to a new class.
-    """
-
-    name: str
-
-    def __init__(self, own: Any) -> None:
-        self.own = own
-
-    def __get__(self, obj: object, cls: type | None = None) -> Any:
-        return self if obj is None else MethodType(self, obj)  # type: ignore[arg-type]
-
-    def underlying(self, obj: object) -> Any:
-        """The bound method that `obj` would have without this one; None for the default."""
-        method = self.own
-        if method is None:
-            mro = type(obj).__mro__
-            at = next(i for i, base in enumerate(mro) if vars(base).get(self.name) is self)
-            later = (vars(base).get(self.name) for base in mro[at + 1 :])
-            method = next(filter(None, later), None)
-        if method is None or instance_state.is_dataclass_default(method):
-            return None
-        return method.__get__(obj, type(obj))
-
-
-class _GetState(_Method):
     name = "__getstate__"
 
     def __call__(self, obj: object) -> Any:
@@ -110,7 +72,9 @@ class _GetState(_Method):
         return {**pickle_proxy.replace({_WHOLE: saved}, obj), _VERSION: declaration.version}
 
 
-class _SetState(_Method):
+class _SetState(instance_state.OverlaidMethod):
+    """The `__setstate__` that `serializable` adds."""
+
     name = "__setstate__"
 
     def __call__(self, obj: Any, saved: Any) -> None:
@@ -136,4 +100,4 @@ class _SetState(_Method):
         if postponed is not None:
             postponed.add(obj)
         elif hasattr(type(obj), "after_restore"):
-            obj.after_restore()
+            after_restore.complete(obj.after_restore())

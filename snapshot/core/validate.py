@@ -2,17 +2,18 @@
 
 import math
 import numbers
+import operator
 from typing import Any
 
 from snapshot.core.deadline import Deadline
 
 
-def whole(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < least:
+    if operator.index(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
-    return int(value)
+    return operator.index(value)
 
 
 def not_negative(name: str, value: object) -> float:

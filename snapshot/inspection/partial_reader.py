@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from snapshot.storage import Buffer, Progress
 
 if TYPE_CHECKING:
-    from snapshot.codec.readers import Reader
+    from snapshot.storage.blobs import Reader
 
 
 class Window(NamedTuple):

@@ -13,8 +13,8 @@ from snapshot.stream_format.header import Header
 from snapshot.stream_format.table import LazyTable
 
 if TYPE_CHECKING:
-    from snapshot.codec.readers import Reader
     from snapshot.inspection.model import Description
+    from snapshot.storage.blobs import Reader
 
 STREAM_BYTES = 1 << 30
 """The longest stream or table that is read. Bulk data is in neither."""

@@ -40,12 +40,6 @@ class LoadOptions:
             raise TypeError(f"actor_options must be a dict or a function: {self.actor_options!r}")
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
-    """A place that stays the same when the working directory changes, and in other processes."""
-    text = os.fsdecode(path)
-    return text if "://" in text else os.path.abspath(text)
-
-
 @dataclass(frozen=True)
 class Locator:
     """Enough for another process to open the very same snapshot."""

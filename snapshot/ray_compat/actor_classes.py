@@ -10,7 +10,7 @@ import sys
 from types import FunctionType, MethodType
 from typing import Any
 
-from snapshot.codec.code import worker_main
+from snapshot.ray_compat import worker_process
 
 _WRITTEN = "__ray_actor_class__"
 
@@ -35,7 +35,11 @@ def subclass_of(cls: type, preferred: type) -> type:
 def subclass_holding(function: FunctionType) -> type | None:
     """In a worker, the subclass whose wrapper for a method this is, as `self.static` gives."""
     name = function.__name__
-    own = (cls for cls in worker_main.classes() if _WRITTEN in vars(cls) and name in vars(cls))
+    own = (
+        cls
+        for cls in worker_process.received_classes()
+        if _WRITTEN in vars(cls) and name in vars(cls)
+    )
     return next((cls for cls in own if getattr(cls, name, None) is function), None)
 
 
@@ -50,4 +54,4 @@ def bound_as_ray_does(function: FunctionType, owner: object) -> Any:
 
 def user_class(cls: Any) -> type:
     """The class as its author wrote it, given it, Ray's subclass or an `ActorClass`."""
-    return getattr(cls, "__ray_actor_class__", cls)
+    return getattr(cls, _WRITTEN, cls)

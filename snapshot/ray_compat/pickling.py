@@ -6,16 +6,14 @@ from typing import Any
 
 from ray._private import worker
 from ray.actor import ActorClass
-from ray.cloudpickle.cloudpickle import _DYNAMIC_CLASS_TRACKER_BY_ID, Pickler
+from ray.cloudpickle.cloudpickle import Pickler
+
+from snapshot.ray_compat import by_value_classes
 
 
 def is_pickling_in_band() -> bool:
     """Whether Ray itself is pickling in this thread, and so counts the refs that it meets."""
     return worker.global_worker.get_serialization_context().is_in_band_serialization()
-
-
-def classes_carried_by_value() -> list[type]:
-    return list(_DYNAMIC_CLASS_TRACKER_BY_ID.values())
 
 
 class _CodePickler(Pickler):
@@ -42,7 +40,7 @@ def dumps_code(code: object) -> bytes:
 
 def loads_keeping_classes(data: bytes) -> Any:
     """Unpickle, without cloudpickle's resetting the attributes of classes that are here already."""
-    before = [(cls, dict(vars(cls))) for cls in classes_carried_by_value() if isinstance(cls, type)]
+    before = [(cls, dict(vars(cls))) for cls in by_value_classes.tracked()]
     try:
         return pickle.loads(data)
     finally:

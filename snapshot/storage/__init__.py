@@ -6,7 +6,7 @@ sends its ticket to each process that has parts to write, and commits what they 
 
 from typing import TypeAlias
 
-from snapshot.storage.backends.base import Location
+from snapshot.core.location import Location
 from snapshot.storage.blobs import (
     ALIGNMENT,
     CHUNK_BYTES,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -77,3 +77,20 @@ def blob_pieces(blob: Blob) -> Iterator[memoryview]:
         yield from map(as_bytes, blob.pieces())
     else:
         yield as_bytes(blob)
+
+
+class Reader(Protocol):
+    """The blobs of one part. What it returns is private and writable."""
+
+    @property
+    def sizes(self) -> Sequence[int]: ...
+
+    def read(
+        self, indices: Sequence[int], progress: Progress | None = None
+    ) -> list[memoryview]: ...
+
+    def read_bytes(self, index: int, progress: Progress | None = None) -> bytes: ...
+
+    def read_into(
+        self, index: int, target: Buffer, offset: int = 0, progress: Progress | None = None
+    ) -> None: ...

@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from snapshot.core.location import Location
 from snapshot.errors import CorruptError, SnapshotWarning
 from snapshot.storage import auto_prune, fallback
-from snapshot.storage.backends.base import Backend, Location, each
+from snapshot.storage.backends.base import Backend, each
 from snapshot.storage.backends.selection import backend_around, backend_at
 from snapshot.storage.format.labels import check_step
 from snapshot.storage.listing import SnapshotListing

@@ -2,11 +2,12 @@
 
 import heapq
 import math
-import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from snapshot.core.validate import whole
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,8 @@ def _shrink(
 
 
 def _positive(name: str, value: Any) -> int:
-    if isinstance(value, float) and value.is_integer():  # max_bytes=50e9
-        value = int(value)
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1, not {value}")
-    return operator.index(value)
+    is_whole_float = isinstance(value, float) and value.is_integer()  # max_bytes=50e9
+    return whole(name, int(value) if is_whole_float else value, least=1)
 
 
 def _check_best(rule: object) -> tuple[str, int, str]:

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from snapshot import _native
+from snapshot.core import location
+from snapshot.core.location import Location
 from snapshot.storage import owners
-from snapshot.storage.backends.base import Location, thread_count
+from snapshot.storage.backends.base import thread_count
 from snapshot.storage.backends.local import LocalBackend, make_folder, naming, sync_folder
 from snapshot.storage.backends.selection import backend_around
 from snapshot.storage.blobs import Blob, Progress
@@ -176,7 +178,7 @@ def begin_file(path: Location, *, compress: bool = True) -> FileDraft:
 
 def check_not_of_a_store(path: Location) -> None:
     """Refuse to write where a store has, or will look for, a manifest, a pack or the like."""
-    text = os.path.expanduser(os.fsdecode(path))
+    text = location.resolve(path)
     if any(
         file_names.is_of_a_store(resolve(text)) for resolve in (os.path.abspath, os.path.realpath)
     ):

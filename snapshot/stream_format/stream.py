@@ -19,7 +19,7 @@ _module = sys.modules[MODULE] = ModuleType(MODULE, __doc__)
 
 
 class Constructor:
-    """A function that a stream calls. The decoder has a method of the same name."""
+    """A function that a stream calls. One of the codec's builders has a method of the same name."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -95,8 +95,3 @@ tensor_as = Constructor("tensor_as")
 fill_tensor = Constructor("fill_tensor")
 storage = Constructor("storage")
 torch_generator = Constructor("torch_generator")
-
-TORCH_CONSTRUCTORS = frozenset(
-    c.name
-    for c in (tensor, tensor_over, sparse_tensor, tensor_as, fill_tensor, storage, torch_generator)
-)

@@ -1,5 +1,5 @@
 """Proves that code resumes exactly."""
 
-from snapshot.testing.assertions import assert_resumes
+from snapshot.testing.resuming import assert_resumes
 
 __all__ = ["assert_resumes"]

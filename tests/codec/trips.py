@@ -17,7 +17,7 @@ def stored(value, **options):
 
 def loaded(reader, header, renames=None, **options):
     decoded = decode(reader, header, bind([header], renames=renames), **options)
-    decoded.run_hooks()
+    decoded.finish(rng=False)
     return decoded.value
 
 

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,15 +10,15 @@ import ray
 import ray.cloudpickle
 
 from snapshot.actors import class_registry
-from snapshot.actors.class_lookup import Code, find_code
 from snapshot.actors.restore import ordering
+from snapshot.actors.restore.coordinator import ResolvedCode
+from snapshot.actors.transfer import PackedCode
 from snapshot.core.catalog import Catalog, Kind
 from snapshot.pipeline.source import Locator
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
     object_refs,
-    pickling,
     this_worker,
 )
 from snapshot.storage import Vanished
@@ -41,7 +42,7 @@ class Record:
     """A snapshot, and what stood for its nodes in this cluster when it was saved or loaded."""
 
     locator: Locator
-    code: bytes
+    code: PackedCode
     map_location: Any
     actors: dict[int, tuple[bytes, bytes]]
     """Each one's id, and a loan of its handle."""
@@ -55,9 +56,11 @@ class LiveNodes:
 
     catalog: Catalog
     built: dict[int, Any]
+    find_code: Callable[[list[int]], ResolvedCode]
+    """For those nodes at least."""
     map_location: Any = None
 
-    def publish(self, locator: Locator, code: Code | None = None) -> None:
+    def publish(self, locator: Locator) -> None:
         handles = self._of_kind(Kind.ACTOR)
         recovering = [number for number, each in handles.items() if class_registry.recovers(each)]
         if not recovering:
@@ -65,12 +68,12 @@ class LiveNodes:
         needed: dict[int, int] = {}
         for number in recovering:
             needed |= ordering.heights(self.catalog, number, needed)
-        code = code or find_code(self.catalog, list(needed), None)
+        code = self.find_code(list(needed))
         code = replace(code, bindings={n: b for n, b in code.bindings.items() if n in needed})
         shared = {n: ray.put(each) for n, each in self._of_kind(Kind.SHARED).items() if n in needed}
         record = Record(
             locator,
-            pickling.dumps_code(code),
+            PackedCode.of(code),
             self.map_location,
             {
                 n: (actor_handles.actor_id(h), actor_handles.lend_handle(h))

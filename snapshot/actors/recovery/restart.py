@@ -6,8 +6,10 @@ from typing import Any
 
 import ray
 
+from snapshot import codec
 from snapshot.actors.recovery import records
 from snapshot.actors.restore.coordinator import Restore
+from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import RestoreError
 from snapshot.pipeline.source import LoadOptions, Source
@@ -15,13 +17,10 @@ from snapshot.ray_compat import (
     actor_handles,
     gcs,
     object_refs,
-    pickling,
     this_worker,
 )
 
 _PUBLISHING_SECONDS = 5.0
-_hooks: list[asyncio.Future[Any]] = []
-"""An event loop keeps its tasks only weakly."""
 
 
 def recover(instance: Any) -> None:
@@ -47,18 +46,12 @@ def _recover(instance: Any) -> None:
             built[number] = actor_handles.borrow_handle(loan)
     for number, lent in record.shared.items():
         built[number] = ray.get(object_refs.borrow_ref(lent), timeout=DEFAULT_TIMEOUT)
-    code = pickling.loads_keeping_classes(record.code)
+    code = record.code.unpack()
     code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)
-    decoded = Restore(source, options, code, own, built).run(into=instance)
-    for awaitable in decoded.run_hooks():
-        _finish(awaitable)
-    decoded.restore_generators()
-
-
-def _finish(awaitable: Any) -> None:
-    """A constructor cannot await. On the actor's loop, the hook is first in line instead."""
-    if asyncio._get_running_loop() is None:
-        asyncio.run(awaitable)
-    else:
-        _hooks.append(asyncio.ensure_future(awaitable))
+    with codec.undo_on_failure():
+        decoded = Restore(source, options, code, own, built).run(into=instance)
+        with codec.awaited_by_caller() as hooks:
+            decoded.finish()
+    # A constructor cannot await. On the actor's loop, the hooks are first in line instead.
+    runtime.hook_tasks += map(asyncio.ensure_future, hooks)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Self
+from typing import Any
 
 import ray
 from ray.actor import ActorClass
@@ -19,12 +19,11 @@ from snapshot import codec
 from snapshot.actors import constructor
 from snapshot.actors.channel.blob_transfer import serve_downloads
 from snapshot.actors.channel.connection import Listener
-from snapshot.actors.class_lookup import Code, find_code
 from snapshot.actors.options import UNSET, from_plain, group_of
-from snapshot.actors.recovery import records
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.phases import run_phase
 from snapshot.actors.runtime import control
+from snapshot.actors.transfer import PackedCode
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT
@@ -34,18 +33,27 @@ from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
     gcs,
-    pickling,
 )
 
 _DYING_SECONDS = 10.0
 _NEED_NO_CLUSTER = (Kind.ROOT, Kind.SHARED, Kind.ACTOR_CLASS)
 
 
+@dataclass(frozen=True)
+class ResolvedCode:
+    """Today's code for a snapshot, by the number of the node that needs it."""
+
+    bindings: dict[int, "codec.Bindings"]
+    classes: dict[int, ActorClass]
+
+
 @dataclass
 class Restore:
+    """One load of the nodes that `start` reaches."""
+
     source: Source
     options: LoadOptions
-    code: Code
+    code: ResolvedCode
     start: int = 0
     """The node that is decoded in this process, and from which the rest are reached."""
     built: dict[int, Any] = field(default_factory=dict)
@@ -57,23 +65,17 @@ class Restore:
         self._heights = ordering.heights(self.source.catalog, self.start, self.built)
         del self._heights[self.start]
         self._actors = self._of_kind(Kind.ACTOR)
-        self._packed: dict[int, agent.Packed] = {}
+        self._packed: dict[int, PackedCode] = {}
 
-    @classmethod
-    def plan(cls, source: Source, options: LoadOptions) -> Self:
-        needed = list(ordering.heights(source.catalog, 0))
-        return cls(source, options, find_code(source.catalog, needed, options.renames))
-
-    def run(self, into: object = None) -> "codec.Decoded":
+    def run(
+        self, into: object = None, announce: Callable[[], None] = lambda: None
+    ) -> codec.Decoded:
+        """The caller's generators are left to it. `announce` runs last, while `built` is whole."""
         try:
             with ExitStack() as undo:
                 self._start_all(undo)
-                decoded = self._fill_all(into, undo)
-                if self.start == 0 and self.source.locator:
-                    live = records.LiveNodes(
-                        self.source.catalog, self.built, self.options.map_location
-                    )
-                    live.publish(self.source.locator, self.code)
+                decoded = self._fill_all(into)
+                announce()
                 undo.pop_all()
                 return decoded
         finally:
@@ -139,22 +141,22 @@ class Restore:
             node.path, node.options, node.options["bundles"], is_group=True
         )
 
-    def _fill_all(self, into: object, undo: ExitStack) -> "codec.Decoded":
+    def _fill_all(self, into: object) -> "codec.Decoded":
         for number in ordering.values_in_order(self.source.catalog, list(self._heights)):
             decoded, kind = self._decode(number), self._nodes[number].kind
             if kind is Kind.SHARED:
-                decoded.run_hooks()
-                self.built[number] = decoded.value
+                self.built[number] = decoded.finish()
             else:
                 self.built[number] = ref_values.revive(decoded.value, kind is Kind.FAILED_REF)
         hooked = self._fill_actors() if self._actors else []
         decoded = self._decode(self.start, into)
-        undo.callback(decoded.discard)
         # An actor's hook may call those that it holds, so theirs run first.
         for _, level in groupby(sorted(hooked, key=self._heights.__getitem__), self._heights.get):
-            self._in_actors("running after_restore()", level, agent.run_hooks)
+            self._in_actors(
+                "running after_restore()", level, agent.run_hooks, lambda _: self.options.timeout
+            )
         if into is None:
-            decoded.run_hooks()
+            decoded.finish(rng=False)
         self._in_actors("setting generators", self._actors, agent.finish)
         return decoded
 
@@ -198,9 +200,9 @@ class Restore:
             hooks = self._in_actors("reading state", self._actors, agent.fill, order)
         return [number for number in self._actors if hooks[number]]
 
-    def _pack(self, code: object) -> agent.Packed:
+    def _pack(self, code: object) -> PackedCode:
         if id(code) not in self._packed:
-            self._packed[id(code)] = agent.Packed(pickling.dumps_code(code))
+            self._packed[id(code)] = PackedCode.of(code)
         return self._packed[id(code)]
 
     def _in_actors(

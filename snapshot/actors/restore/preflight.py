@@ -92,7 +92,9 @@ def check_labels(requests: list[ResourceRequest]) -> None:
         )
 
 
-def wait_for_resources(requests: list[ResourceRequest], deadline: Deadline) -> None:
+def wait_for_resources(
+    requests: list[ResourceRequest], deadline: Deadline, advice: str = _ADVICE
+) -> None:
     """Fail at once, unless the resources may yet come free or the cluster may grow."""
     if not any(request.bundles for request in requests) or not (
         short := _shortages(requests, _free())
@@ -115,7 +117,7 @@ def wait_for_resources(requests: list[ResourceRequest], deadline: Deadline) -> N
             time.sleep(_POLL_SECONDS)
             short = _shortages(requests, _free())
     if short:
-        raise RestoreError(f"the cluster has too few resources\n{tabulate(short)}\n{_ADVICE}")
+        raise RestoreError(f"the cluster has too few resources\n{tabulate(short)}\n{advice}")
 
 
 def _free() -> list[Resources]:

@@ -1,20 +1,15 @@
 """Runs this package's own functions inside an actor, on the thread that owns its state."""
 
 import asyncio
-import inspect
-import time
 from collections.abc import Callable
 from typing import Any
 
 import ray
 from ray.actor import ActorHandle
 
-from snapshot.actors.runtime import incoming, outgoing
-from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
-from snapshot.errors import BusyError, RestoreError, SnapshotError
+from snapshot import codec
+from snapshot.errors import SnapshotError
 from snapshot.ray_compat import (
-    actor_handles,
-    gcs,
     this_worker,
 )
 
@@ -25,7 +20,7 @@ OWN_METHODS = (METHOD, "__ray_call__")
 
 def control_method(is_async: bool) -> Callable[..., Any]:
     def serial(self: Any, function: Callable[..., Any], *args: Any) -> Any:
-        return _finish(function(self, *args))
+        return function(self, *args)
 
     async def on_loop(self: Any, function: Callable[..., Any], *args: Any) -> Any:
         return await _run(function, self, args)
@@ -49,20 +44,17 @@ def send(handle: ActorHandle, function: Callable[..., Any], *args: Any) -> ray.O
 
 def _in_plain_actor(instance: Any, function: Callable[..., Any], *args: Any) -> Any:
     loop = this_worker.own_event_loop()
-    if loop is None:
-        return _finish(function(instance, *args))
-    if loop is asyncio._get_running_loop():
+    if loop is None or loop is asyncio._get_running_loop():
         return function(instance, *args)
     return asyncio.run_coroutine_threadsafe(_run(function, instance, args), loop).result()
 
 
 async def _run(function: Callable[..., Any], instance: Any, args: tuple[Any, ...]) -> Any:
-    result = function(instance, *args)
-    return await result if inspect.iscoroutine(result) else result
-
-
-def _finish(result: Any) -> Any:
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
+    with codec.awaited_by_caller() as hooks:
+        result = function(instance, *args)
+    for hook in hooks:
+        await hook
+    return result
 
 
 def summary(error: BaseException) -> str:
@@ -76,38 +68,3 @@ def summary(error: BaseException) -> str:
     if isinstance(error, ray.exceptions.RayError) or len(lines) > 1:
         return lines[-1]
     return f"{type(error).__name__}: {lines[0]}"
-
-
-def run_inside(
-    handle: ActorHandle,
-    function: Callable[..., Any],
-    *args: Any,
-    timeout: float | None = DEFAULT_TIMEOUT,
-) -> Any:
-    """Return `function(instance, *args)`, run in the actor while it serves no call."""
-    deadline = Deadline(timeout)
-    identity = actor_handles.actor_id(handle)
-    while not deadline.expired:
-        # Async and threaded actors keep no order, so this process's earlier calls go first.
-        if identity not in outgoing.unfinished():
-            ref = send(handle, _when_idle, function, *args)
-            if not ray.wait([ref], timeout=deadline.timeout)[0]:
-                ray.cancel(ref)
-                break
-            if outcome := ray.get(ref):
-                return outcome[0]
-        time.sleep(0.002)
-    running = ", ".join(gcs.running_methods().get(identity, ["a call"]))
-    raise BusyError(
-        f"{actor_handles.class_name_of(handle)} was still running {running} after {deadline}"
-    )
-
-
-def _when_idle(instance: Any, function: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
-    with incoming.frozen():
-        if incoming.fault:
-            raise RestoreError(incoming.fault)
-        if incoming.calls():
-            return ()
-        incoming.started += 1  # It may change the state, so a cut under way must notice.
-        return (function(instance, *args),)

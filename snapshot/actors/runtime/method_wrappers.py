@@ -5,9 +5,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-# The wrappers travel to the workers by value. Reaching the ledger through its module keeps it
-# from being copied along with them.
-from snapshot.actors.runtime import incoming, outgoing
+from snapshot.actors.runtime.state import runtime
+from snapshot.ray_compat import actor_handles
 
 _NOT_CALLS = frozenset(
     {
@@ -78,7 +77,7 @@ def _tracked(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         setattr(wrapper, attribute, getattr(method, attribute))
     wrapper.__signature__ = inspect.signature(innermost)
     inner = getattr(innermost, "__ray_invocation_decorator__", None)
-    wrapper.__ray_invocation_decorator__ = outgoing.CallTracker(name, inner)
+    wrapper.__ray_invocation_decorator__ = CallTracker(name, inner)
     return wrapper
 
 
@@ -86,37 +85,57 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
     """Ray tells the four kinds of function apart, so each needs a wrapper of its own kind."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        strand = incoming.enter(name)
+        strand = runtime.enter(name)
         try:
             return method(*args, **kwargs)
         finally:
-            incoming.leave(strand)
+            runtime.leave(strand)
 
     def generator(*args: Any, **kwargs: Any) -> Any:
-        strand = incoming.enter(name)
+        strand = runtime.enter(name)
         try:
             return (yield from method(*args, **kwargs))
         finally:
-            incoming.leave(strand)
+            runtime.leave(strand)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        strand = incoming.enter(name)
+        strand = runtime.enter(name)
         try:
             return await method(*args, **kwargs)
         finally:
-            incoming.leave(strand)
+            runtime.leave(strand)
 
     async def async_generator(*args: Any, **kwargs: Any) -> Any:
-        strand = incoming.enter(name)
+        strand = runtime.enter(name)
         try:
             async with aclosing(method(*args, **kwargs)) as items:
                 async for item in items:
                     yield item
         finally:
-            incoming.leave(strand)
+            runtime.leave(strand)
 
     if inspect.isasyncgenfunction(innermost):
         return async_generator
     if inspect.isgeneratorfunction(innermost):
         return generator
     return coroutine if inspect.iscoroutinefunction(method) else function
+
+
+class CallTracker:
+    """A method's `__ray_invocation_decorator__`: it runs in whichever process sends a call."""
+
+    def __init__(self, method: str, inner: Callable[..., Any] | None) -> None:
+        self.method, self.inner = method, inner
+
+    def __call__(self, invocation: Callable[..., Any]) -> Callable[..., Any]:
+        wants_nothing = actor_handles.demand_a_result(invocation)
+        send = self.inner(invocation) if self.inner else invocation
+
+        def tracked(args: Any, kwargs: Any) -> Any:
+            runtime.outgoing.wait_to_send()
+            result = send(args, kwargs)
+            # A `get_state` that calls an actor changes nothing here.
+            runtime.outgoing.record(result, self.method, changes_state=runtime.capturing is None)
+            return None if wants_nothing else result
+
+        return tracked

@@ -6,12 +6,11 @@ from typing import Any
 from snapshot import codec
 from snapshot.actors import class_registry, transfer
 from snapshot.actors.options import own_options
-from snapshot.actors.runtime import control, incoming, outgoing
+from snapshot.actors.runtime import control, outgoing
+from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
 from snapshot.actors.save.upload import Delivery
-from snapshot.codec.code.identity import Edition
 from snapshot.core.catalog import Kind
-from snapshot.core.deadline import limit
 from snapshot.ray_compat import (
     actor_creation,
     this_worker,
@@ -43,7 +42,7 @@ class CaptureRequest:
     version: Version
     keys: tuple[Key, ...]
     delivery: Delivery
-    adapters: tuple[transfer.PackedAdapter, ...]
+    settings: transfer.CallerSettings
     by_value: frozenset["codec.NameClaim"]
     """Code that looks like the main script's from here, but has no name there."""
 
@@ -57,28 +56,27 @@ class CaptureReply:
 def status() -> ActorStatus:
     # In this order: what starts after the version is read shows in the next one, and what a call
     # sends before it ends is in the outbox by then.
-    version = (incoming.INCARNATION, incoming.started, outgoing.sent)
-    calls = incoming.calls()
-    parked = set(incoming.resting())
+    version = (runtime.incarnation, runtime.started, runtime.outgoing.sent)
+    calls = runtime.calls()
+    parked = set(runtime.resting())
     return ActorStatus(
         version,
         running=tuple(call.method for call in calls if call not in parked),
         parked=bool(parked),
         excused=frozenset(call.task.binary() for call in parked if not call.adopted),
         deaf=any(call.blocks_loop for call in parked),
-        unfinished=outgoing.unfinished(),
-        fault=incoming.fault,
+        unfinished=runtime.outgoing.unfinished(),
+        fault=runtime.fault,
     )
 
 
 def visit(instance: Any, order: CaptureRequest | None) -> CaptureReply:
     if order is None:
         return CaptureReply(status())
-    with incoming.frozen(), limit(order.delivery.address.timeout):
+    with runtime.frozen(), order.settings.applied():
         now = status()
         if now.running or now.version != order.version:
             return CaptureReply(now)
-        transfer.install_adapters(order.adapters)
         own = encode_node(instance, in_place=True, generators=True, by_value=order.by_value)
         own.spec = spec = _spec(instance, now)
         shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
@@ -89,7 +87,7 @@ def visit(instance: Any, order: CaptureRequest | None) -> CaptureReply:
         }
         for encoded in encoded_nodes.values():
             encoded.payload = None if encoded.problems else order.delivery.deliver(encoded.payload)
-            if not (spec.traits and spec.traits.recover):
+            if not (spec.declaration and spec.declaration.recover):
                 # Only a recovery needs the driver to hold shared objects themselves.
                 encoded.links = [
                     replace(link, target=None) if link.key[0] is Kind.SHARED else link
@@ -110,6 +108,8 @@ def _spec(instance: Any, now: ActorStatus) -> ActorSpec:
         guarantee = "unguarded"
     else:
         guarantee = "between-calls"
-    name, traits = class_registry.own_name(instance), class_registry.declaration_of(instance)
-    edition = Edition.of(type(instance)) if "<locals>" in name and not traits else None
-    return ActorSpec(name, options, guarantee, traits, edition)
+    name, declaration = (
+        class_registry.own_name(instance),
+        class_registry.actor_declaration(instance),
+    )
+    return ActorSpec.of(name, type(instance), options, guarantee, declaration)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from snapshot import codec
 from snapshot.actors import transfer
 from snapshot.actors.channel.connection import Listener
-from snapshot.actors.runtime import outgoing
+from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import upload
 from snapshot.actors.save.agent import CaptureRequest, Version
 from snapshot.actors.save.nodes import EncodedNode, Key
@@ -23,18 +23,18 @@ class CaptureRound:
         self.receiver = upload.Receiver(sink, listener)
         self.peers = Peers(listener)
         self.quiescence = Quiescence(self.peers, sink.deadline)
-        self._adapters = transfer.pack_adapters()
+        self._settings = transfer.CallerSettings.here()
         self._by_value: frozenset[codec.NameClaim] = frozenset()
         cleanup.callback(self.peers.close)
         cleanup.callback(self.quiescence.close)
-        cleanup.enter_context(outgoing.other_threads_held())
+        cleanup.enter_context(runtime.outgoing.other_threads_held())
 
     def order(self, member: Peer, keys: list[Key], wanted: bool) -> None:
         """With no keys, the actor only confirms that it has not moved."""
         assert member.status is not None
         how = self.receiver.delivery(wanted)
         order = CaptureRequest(
-            member.status.version, tuple(keys), how, self._adapters, self._by_value
+            member.status.version, tuple(keys), how, self._settings, self._by_value
         )
         self.peers.ask(member, order if keys else None)
 

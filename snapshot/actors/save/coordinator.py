@@ -7,8 +7,10 @@ the state of that instant. Nothing is paused to get there: a cut that fails goes
 
 import traceback
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 
+from snapshot.actors.class_lookup import find_code
 from snapshot.actors.recovery import records
 from snapshot.actors.runtime import control
 from snapshot.actors.save import ref_values, upload
@@ -70,9 +72,8 @@ class _Cut:
         receiver = self._capture_round.receiver if self._capture_round else None
         catalog, futures = self._graph.catalog(lambda p: upload.future_for(p, self._sink, receiver))
         self._sink.flush()
-        return Captured(
-            catalog, futures, records.LiveNodes(catalog, self._graph.live_nodes()).publish
-        )
+        live = records.LiveNodes(catalog, self._graph.live_nodes(), partial(find_code, catalog))
+        return Captured(catalog, futures, live.publish)
 
     def _go_round(self) -> None:
         patience = Deadline(self._sink.deadline.timeout)

@@ -1,13 +1,14 @@
 """The pieces that a cut has gathered, as a graph from the root, and at last as a catalog."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from snapshot.actors import class_registry
 from snapshot.actors.options import group_of, with_group
-from snapshot.actors.save.nodes import ROOT, EncodedNode, Key, Link
-from snapshot.codec.code.identity import Edition
+from snapshot.actors.save.nodes import ROOT, ActorSpec, EncodedNode, Key, Link
+from snapshot.codec.code.identity import ClassIdentity
 from snapshot.core import paths
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import Problem
@@ -16,6 +17,7 @@ from snapshot.ray_compat import (
     gcs,
 )
 
+_NAME_TAKEN = "another actor class has this name too: give each its own __qualname__"
 _SUPERSEDED = "a load would use a newer class of this name: give each its own __qualname__"
 
 
@@ -56,20 +58,30 @@ class NodeGraph:
                 yield Link((Kind.PLACEMENT_GROUP, group), "")
 
     def name_problems(self, reached: list[Reached]) -> Iterator[Problem]:
-        """Classes that a load would take for each other."""
-        tokens = class_registry.registered_tokens()
+        """Decorated classes that a load would take for each other."""
+        for path, spec, newest in self._of_local_classes(reached):
+            if spec.declaration and spec.identity and spec.identity.class_id != newest.class_id:
+                yield Problem(path, spec.class_name, _NAME_TAKEN)
+
+    def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
+        """Plain actors whose class has been made again, with other values."""
+        for path, spec, newest in self._of_local_classes(reached):
+            if not spec.declaration and spec.identity and not spec.identity.looks_like(newest):
+                yield Problem(path, spec.class_name, _SUPERSEDED)
+
+    def _of_local_classes(
+        self, reached: list[Reached]
+    ) -> Iterator[tuple[str, ActorSpec, ClassIdentity]]:
+        """Each with the class that a load in this process would use, or else the first one met."""
+        known = functools.cache(class_registry.known)
+        newest: dict[str, ClassIdentity] = {}
         for node in reached:
             encoded = self.encoded_nodes.get(node.key)
-            if encoded is None or encoded.spec is None:
-                continue
-            name, traits = encoded.spec.class_name, encoded.spec.traits
-            if (
-                traits
-                and "<locals>" in name
-                and tokens.setdefault(name, traits.token) != traits.token
-            ):
-                reason = "another actor class has this name too: give each its own __qualname__"
-                yield Problem(node.path, name, reason)
+            if encoded and (spec := encoded.spec) and spec.identity:
+                if spec.class_name not in newest:
+                    found = known().get(spec.class_name)
+                    newest[spec.class_name] = ClassIdentity.of(found) if found else spec.identity
+                yield node.path, spec, newest[spec.class_name]
 
     def catalog(self, future_for: Callable[[Any], PartFuture]) -> tuple[Catalog, list[PartFuture]]:
         reached = self.walk()
@@ -94,7 +106,7 @@ class NodeGraph:
                     class_name=spec.class_name,
                     options=options,
                     guarantee=spec.guarantee,
-                    declared=spec.traits.declared if spec.traits else {},
+                    declared=spec.declaration.declared if spec.declaration else {},
                 )
             nodes.append(node)
         return Catalog(tuple(nodes), tuple(self.losses(reached))), futures
@@ -120,23 +132,6 @@ class NodeGraph:
             for loss in located(encoded.losses, path)
         ]
         return [*own, *self._superseded(reached)]
-
-    def _superseded(self, reached: list[Reached]) -> Iterator[Problem]:
-        """Plain actors whose class has been made again, with other values."""
-        local = [
-            (node.path, spec.class_name, spec.edition)
-            for node in reached
-            if (encoded := self.encoded_nodes.get(node.key))
-            and (spec := encoded.spec)
-            and spec.edition
-        ]
-        if not local:
-            return
-        known, used = class_registry.known(), {name for _, name, _ in local}
-        newest = {name: Edition.of(known[name]) for name in used & known.keys()}
-        for path, name, edition in local:
-            if name in newest and not edition.is_like(newest[name]):
-                yield Problem(path, name, _SUPERSEDED)
 
 
 def located(problems: list[Problem], path: str) -> list[Problem]:

@@ -1,7 +1,7 @@
 """One encoded value of the graph, and the links by which it leads to others."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import ray
 from ray.actor import ActorClass, ActorHandle
@@ -10,7 +10,7 @@ from ray.util.placement_group import PlacementGroup
 from snapshot import codec
 from snapshot.actors import class_registry
 from snapshot.actors.options import to_plain
-from snapshot.codec.code.identity import Edition
+from snapshot.codec.code.identity import ClassIdentity
 from snapshot.core.catalog import Kind
 from snapshot.errors import Problem
 from snapshot.ray_compat import (
@@ -42,9 +42,14 @@ class ActorSpec:
     class_name: str
     options: dict[str, Any]
     guarantee: str
-    traits: class_registry.ActorDeclaration | None
-    edition: Edition | None = None
-    """For a plain actor whose class was made inside a function."""
+    declaration: class_registry.ActorDeclaration | None
+    identity: ClassIdentity | None = None
+    """For a class that was made inside a function, where others may share its name."""
+
+    @classmethod
+    def of(cls, name: str, subject: object, *details: Any) -> Self:
+        identity = ClassIdentity.of(subject) if "<locals>" in name else None
+        return replace(cls(name, *details), identity=identity)
 
 
 @dataclass
@@ -117,6 +122,6 @@ def _link(external: Any, path: str) -> Link:
             class_registry.name_of(external),
             to_plain(actor_creation.default_options(external)),
         )
-        spec = ActorSpec(name, options, "", class_registry.declaration_of(external))
+        spec = ActorSpec.of(name, external, options, "", class_registry.actor_declaration(external))
         return Link((Kind.ACTOR_CLASS, repr(spec)), path, spec)
     return Link((Kind.SHARED, external.identity), path, external.value)

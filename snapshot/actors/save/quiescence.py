@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import ray
 
-from snapshot.actors.runtime import control, outgoing
+from snapshot.actors.runtime import control
+from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.peers import Peer, Peers
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT, BusyError, tabulate
@@ -56,7 +57,7 @@ class _ReleasePolicy:
     def _give(self, seconds: float) -> None:
         self._running = seconds > 0
         self._peers.release(self.takers, seconds)
-        outgoing.free_other_threads(seconds)
+        runtime.outgoing.free_other_threads(seconds)
 
 
 class Quiescence:
@@ -76,7 +77,7 @@ class Quiescence:
         pause = 0.001
         asked_at = time.monotonic()
         while True:
-            outgoing.hold_other_threads()
+            runtime.outgoing.hold_other_threads()
             steady = self._survey(members)
             parked = frozenset().union(*(m.status.excused for m in self.peers.everyone if m.status))
             self._drop_ready_refs()
@@ -128,7 +129,7 @@ class Quiescence:
 
     def _troubles(self, members: list[Peer]) -> Iterator[tuple[Peer, str]]:
         living = {member.identity: member for member in members if not member.death}
-        own = outgoing.unfinished()
+        own = runtime.outgoing.unfinished()
         self._note(None, sum(calls.count for calls in own.values()))
         senders = [("the saving process", own)]
         senders += [(m.path or ROOT, m.status.unfinished) for m in living.values() if m.status]

@@ -19,6 +19,7 @@ import ray
 
 from snapshot.actors.channel.connection import Connection, ListenerAddress
 from snapshot.actors.runtime import incoming
+from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import agent
 from snapshot.errors import SnapshotError
 from snapshot.ray_compat import (
@@ -52,50 +53,13 @@ class Release:
     seconds: float
 
 
-class _PauseRequest:
-    """What the watcher and the parked calls share."""
-
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.wanted = False
-        self.free_until = 0.0
-        self.releases = 0
-        self.job: tuple[agent.CaptureRequest, futures.Future[agent.CaptureReply]] | None = None
-        self.watcher: threading.Thread | None = None
-
-    def release(self, seconds: float, still_wanted: bool) -> None:
-        with self.changed:
-            self.wanted = still_wanted
-            self.free_until = time.monotonic() + seconds
-            self.releases += 1
-            self.changed.notify_all()
-
-    def generation(self) -> int | None:
-        """The count of releases that a call should wait out, or `None` if it may pass."""
-        with self.changed:
-            return self.releases if self.wanted and time.monotonic() >= self.free_until else None
-
-    def run_job(self) -> None:
-        """A capture runs on a parked thread, which owns the state, and not on the watcher."""
-        with self.changed:
-            job, self.job = self.job, None
-        if job and job[1].set_running_or_notify_cancel():
-            try:
-                job[1].set_result(agent.visit(incoming.instance, job[0]))
-            except Exception as error:
-                job[1].set_exception(error)
-
-
-_pause = _PauseRequest()
-
-
 class _Safepoint:
     """What `safepoint()` returns. Awaiting it parks the coroutine alone."""
 
     def __await__(self) -> Generator[Any, None, None]:
-        if call := incoming.running.get(incoming.current_strand()):
+        if call := runtime.running.get(incoming.current_strand()):
             call.awaits = True
-            if _pause.wanted:
+            if runtime.pause.wanted:
                 yield from _park_coroutine(call).__await__()
 
 
@@ -110,10 +74,10 @@ def safepoint() -> _Safepoint:
     actor keeps serving other calls while it waits. Local variables are not saved: after a load,
     call the method again.
     """
-    call = incoming.running.get(incoming.current_strand())
+    call = runtime.running.get(incoming.current_strand())
     if call is None or not call.loops:
         call = _first_visit(call)
-    if _pause.wanted and call and not call.awaits:
+    if runtime.pause.wanted and call and not call.awaits:
         _park_thread(call)
     return _SAFEPOINT
 
@@ -121,16 +85,18 @@ def safepoint() -> _Safepoint:
 def _first_visit(call: incoming.RunningCall | None) -> incoming.RunningCall | None:
     if call is None:
         strand = incoming.current_strand()
-        if not incoming.is_registered() or incoming.is_rays_thread(strand):
+        if not runtime.is_registered() or incoming.is_rays_thread(strand):
             return None
-        if incoming.enter(f"its background loop {_name_of(strand)}", adopted=True) is None:
+        if runtime.enter(f"its background loop {_name_of(strand)}", adopted=True) is None:
             return None
-        call = incoming.running[strand]
+        call = runtime.running[strand]
     call.loops = True
-    with _pause.changed:
-        if _pause.watcher is None:
-            _pause.watcher = threading.Thread(target=_watch, name="snapshot-watcher", daemon=True)
-            _pause.watcher.start()
+    with runtime.pause.changed:
+        if runtime.pause.watcher is None:
+            runtime.pause.watcher = threading.Thread(
+                target=_watch, name="snapshot-watcher", daemon=True
+            )
+            runtime.pause.watcher.start()
     return call
 
 
@@ -139,33 +105,35 @@ def _name_of(strand: incoming.Strand) -> str:
 
 
 def _park_thread(call: incoming.RunningCall) -> None:
-    if (releases := _pause.generation()) is None:
+    if (releases := runtime.pause.generation()) is None:
         return
     call.blocks_loop = asyncio._get_running_loop() is not None
     call.parked = True
     try:
-        while _pause.releases == releases:
-            with _pause.changed:
-                _pause.changed.wait_for(lambda: _pause.job or _pause.releases != releases)
-            _pause.run_job()
+        while runtime.pause.releases == releases:
+            with runtime.pause.changed:
+                runtime.pause.changed.wait_for(
+                    lambda: runtime.pause.job or runtime.pause.releases != releases
+                )
+            _run_job()
     finally:
-        incoming.unpark(call)
+        runtime.unpark(call)
 
 
 async def _park_coroutine(call: incoming.RunningCall) -> None:
-    if (releases := _pause.generation()) is None:
+    if (releases := runtime.pause.generation()) is None:
         return
     call.blocks_loop, call.parked = False, True
     try:
-        while _pause.releases == releases:
-            _pause.run_job()
+        while runtime.pause.releases == releases:
+            _run_job()
             await asyncio.sleep(_ASYNC_POLL_SECONDS)
     finally:
-        incoming.unpark(call)
+        runtime.unpark(call)
 
 
 def _loops() -> bool:
-    return any(call.loops for call in incoming.calls())
+    return any(call.loops for call in runtime.calls())
 
 
 def _watch() -> None:
@@ -193,14 +161,14 @@ def _watch() -> None:
 def _serve(connection: Connection) -> None:
     lent = []  # The saver reads replies from the object store; they must outlive its reading.
     heard = time.monotonic()
-    _pause.release(0, still_wanted=True)
+    runtime.pause.release(0, still_wanted=True)
     try:
         while _loops() and time.monotonic() - heard < _SILENCE_SECONDS:
             if not connection.has_news(_WATCH_SECONDS):
                 continue
             match connection.receive():
                 case Release(seconds):
-                    _pause.release(seconds, still_wanted=True)
+                    runtime.pause.release(seconds, still_wanted=True)
                 case ("visit", order):
                     outcome = _visit(order)
                     if isinstance(outcome, agent.CaptureReply) and outcome.encoded_nodes:
@@ -211,16 +179,27 @@ def _serve(connection: Connection) -> None:
                         connection.send(outcome)
             heard = time.monotonic()
     finally:
-        _pause.release(0, still_wanted=False)
+        runtime.pause.release(0, still_wanted=False)
 
 
 def _visit(order: agent.CaptureRequest | None) -> agent.CaptureReply | BaseException:
     if order is not None:
         done: futures.Future[agent.CaptureReply] = futures.Future()
-        with _pause.changed:
-            _pause.job = (order, done)
-            _pause.changed.notify_all()
-        while any(call.parked for call in incoming.calls()) or not done.cancel():
+        with runtime.pause.changed:
+            runtime.pause.job = (order, done)
+            runtime.pause.changed.notify_all()
+        while any(call.parked for call in runtime.calls()) or not done.cancel():
             if futures.wait([done], _WATCH_SECONDS).done:
                 return done.exception() or done.result()
     return agent.CaptureReply(agent.status())
+
+
+def _run_job() -> None:
+    """A capture runs on a parked thread, which owns the state, and not on the watcher."""
+    with runtime.pause.changed:
+        job, runtime.pause.job = runtime.pause.job, None
+    if job and job[1].set_running_or_notify_cancel():
+        try:
+            job[1].set_result(agent.visit(runtime.instance, job[0]))
+        except Exception as error:
+            job[1].set_exception(error)

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +10,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.tune.utils.util import UtilMonitor
 
-from registry import Refusal, Registrar, on_failure
+from registry import Refusal, Registrar
 from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
 from snapshot.codec import spares
 from snapshot.codec.types.instance_state import replace_attributes
@@ -77,17 +76,20 @@ def _set_state(algorithm: Any, state: Attributes) -> None:
         place["_monitor"] = UtilMonitor(start=state["config"].log_sys_usage)
     replace_attributes(algorithm, {**state, **place})
     del vars(algorithm)[_VERSION]
-    for unused in spares.withdraw(vars(algorithm).pop(_OLD_GROUPS)):
+    for unused in _spares().withdraw(vars(algorithm).pop(_OLD_GROUPS)):
         (unused.shutdown if isinstance(unused, LearnerGroup) else unused.stop)()
 
 
 def _offer_groups(algorithm: Any) -> list[object]:
     groups = [group for name in _GROUPS if (group := vars(algorithm).get(name)) is not None]
-    spares.offer(groups)
-    on_failure(partial(spares.withdraw, groups))
+    _spares().unused += groups
     return groups
+
+
+def _spares() -> spares.Spares:
+    return spares.current.get() or spares.Spares()  # Plain pickle has none.
 
 
 adapt(registrar, Algorithm, _get_state, _set_state)
 registrar.adapter(_OldGroups, get_state=attrgetter("algorithm"), rebuild=_offer_groups)
-spares.kinds.append(Algorithm)
+spares.costly_types.append(Algorithm)

@@ -7,7 +7,6 @@ from typing import Any
 from registry import Refusal, Registrar
 from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
-from snapshot.codec import spares
 from snapshot.codec.types import instance_state
 
 Attributes = dict[str, Any]
@@ -42,7 +41,7 @@ def adapt(
         cls,
         get_state=get_versioned,
         set_state=set_versioned,
-        allocate=spares.allocate,
+        allocate=lambda cls: cls.__new__(cls),
         subclasses=True,
     )
 

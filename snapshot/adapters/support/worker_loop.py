@@ -6,6 +6,7 @@ so a `_InjectedCall` runs a function there, with the loop's frame above it on th
 """
 
 import ctypes
+import inspect
 import pickle
 import sys
 import traceback
@@ -13,36 +14,61 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from types import FrameType
-from typing import TYPE_CHECKING, Any
-
-import ray.cloudpickle
+from typing import Any
 
 from snapshot import codec
-from snapshot.actors import transfer
-from snapshot.actors.transfer import Parcel
+from snapshot.adapters.support.attributes import moved
 from snapshot.core import deadline
 from snapshot.errors import BusyError, SnapshotError
 
-if TYPE_CHECKING:
-    from snapshot.adapters.support.subprocess_envs import WorkerLoop
+
+@dataclass(frozen=True)
+class WorkerLoop:
+    """What a library's worker loop looks like."""
+
+    pipe: str
+    """The variable that holds its end of the pipe."""
+    variables: tuple[str, ...]
+    """The variables that hold its state."""
+    idle_command: tuple[str, Any]
+    """A command that changes nothing and gets one reply."""
+
+    def check(self, function: Callable[..., None]) -> None:
+        """A visit to a loop without these variables would kill the worker, so look first."""
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        names = code.co_varnames + code.co_cellvars if code else ()
+        if missing := [name for name in (self.pipe, *self.variables) if name not in names]:
+            raise moved(function if code else type(function), missing)
+
+    def capture(self, pipes: Sequence[Connection]) -> list[codec.Frozen]:
+        """Each worker's variables and global generators."""
+        return _run_in_workers(
+            self, pipes, _capture, [_transfer().CallerSettings.here()] * len(pipes)
+        )
+
+    def fill(self, pipes: Sequence[Connection], states: Sequence[codec.Frozen]) -> None:
+        """The inverse of `capture`."""
+        _run_in_workers(self, pipes, _fill, list(map(_transfer().PackedState, states)))
 
 
-def capture(loop: "WorkerLoop", pipes: Sequence[Connection]) -> list[codec.Frozen]:
-    return _run_in_workers(loop, pipes, _capture, [transfer.pack_adapters()] * len(pipes))
+def _transfer() -> Any:
+    from snapshot.actors import transfer  # Late, since it imports Ray.
+
+    return transfer
 
 
-def fill(loop: "WorkerLoop", pipes: Sequence[Connection], states: Sequence[codec.Frozen]) -> None:
-    _run_in_workers(loop, pipes, _fill, list(map(Parcel, states)))
+def _dumps(value: object) -> bytes:
+    return sys.modules["ray.cloudpickle"].dumps(value)
 
 
 def _run_in_workers(
-    loop: "WorkerLoop",
+    loop: WorkerLoop,
     pipes: Sequence[Connection],
     work: Callable[..., Any],
     arguments: Sequence[Any],
 ) -> list[Any]:
     for pipe, argument in zip(pipes, arguments, strict=True):
-        pipe.send(_InjectedCall(loop, work, ray.cloudpickle.dumps(argument)))
+        pipe.send(_InjectedCall(loop, work, _dumps(argument)))
     # Every reply is read before any failure is raised, to keep the pipes in step.
     replies = [_receive(pipe, number) for number, pipe in enumerate(pipes)]
     for number, (succeeded, reply) in enumerate(replies):
@@ -53,7 +79,7 @@ def _run_in_workers(
 
 @dataclass(frozen=True)
 class _InjectedCall:
-    loop: "WorkerLoop"
+    loop: WorkerLoop
     work: Callable[..., Any]
     argument: bytes
 
@@ -71,7 +97,7 @@ def _receive(pipe: Connection, number: int) -> tuple[bool, Any]:
     return replies[0]
 
 
-def _arrive(loop: "WorkerLoop", work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
+def _arrive(loop: WorkerLoop, work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
     frame = sys._getframe(1)
     wanted = {loop.pipe, *loop.variables}
     while not wanted <= {
@@ -82,20 +108,20 @@ def _arrive(loop: "WorkerLoop", work: Callable[..., Any], argument: bytes) -> tu
         frame = frame.f_back
     try:
         result = work(loop, frame, pickle.loads(argument))
-        reply: tuple[bool, Any] = True, ray.cloudpickle.dumps(result)
+        reply: tuple[bool, Any] = True, _dumps(result)
     except Exception:
         reply = False, traceback.format_exc()
     frame.f_locals[loop.pipe].send(reply)
     return loop.idle_command
 
 
-def _capture(loop: "WorkerLoop", frame: FrameType, adapters: Any) -> Parcel:
-    transfer.install_adapters(adapters)
+def _capture(loop: WorkerLoop, frame: FrameType, settings: Any) -> object:
     variables = {name: frame.f_locals[name] for name in loop.variables}
-    return Parcel(codec.freeze(variables, generators=True, strict=False))
+    with settings.applied():
+        return _transfer().PackedState(codec.freeze(variables, generators=True, strict=False))
 
 
-def _fill(loop: "WorkerLoop", frame: FrameType, state: codec.Frozen) -> None:
+def _fill(loop: WorkerLoop, frame: FrameType, state: codec.Frozen) -> None:
     variables = state.thaw()
     frame.f_locals.update(variables)
     if sys.version_info < (3, 13):  # Before that, `f_locals` is a copy.

@@ -91,9 +91,9 @@ def _take_and_put(source: object, generators: bool) -> Taken:
 
 
 def _put(frozen: codec.Frozen) -> Any:
-    from snapshot.actors.transfer import Parcel
+    from snapshot.actors.transfer import PackedState
 
-    return sys.modules["ray"].put(Parcel(frozen))
+    return sys.modules["ray"].put(PackedState(frozen))
 
 
 def _links_by_path(target: object) -> dict[str, object]:
@@ -110,27 +110,10 @@ def _give(target: object, boxed: list[Any], replacements: dict[int, object]) -> 
 
 
 def _inside(handle: Any, function: Callable[..., Any], *args: Any) -> Any:
-    import ray
-
-    from snapshot.actors import run_inside, transfer
-
-    timeout = deadline.TIMEOUT.get()
-    try:
-        adapters = transfer.pack_adapters()
-        return run_inside(handle, _prepared, function, adapters, timeout, *args, timeout=timeout)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, SnapshotError | TypeError):
-            raise error.cause from None
-        raise
-    except ray.exceptions.RayActorError as error:
-        raise SnapshotError(f"the actor {kind(handle)} has died: {error}") from error
-
-
-def _prepared(
-    instance: object, function: Callable[..., Any], adapters: Any, timeout: float | None, *args: Any
-) -> Any:
     from snapshot.actors import transfer
 
-    transfer.install_adapters(adapters)
-    with deadline.limit(timeout):
-        return function(instance, *args)
+    name = kind(handle)
+    try:
+        return transfer.run_inside({name: handle}, function, {name: args})[name]
+    except sys.modules["ray"].exceptions.RayActorError as error:
+        raise SnapshotError(f"the actor {name} has died: {error}") from error

@@ -34,40 +34,32 @@ def survey(target: object, kinds: tuple[type, ...] = ()) -> dict[str, object]:
 
 def overwrite(target: Any, frozen: codec.Frozen) -> None:
     _check(target)
-    kinds = tuple(spares.kinds)
+    kinds = tuple(spares.costly_types)
     held = survey(target, kinds).values() if kinds and not isinstance(target, kinds) else ()
-    costly = [value for value in held if isinstance(value, kinds)]
+    costly = spares.Spares(value for value in held if isinstance(value, kinds))
     del held
-    spares.offer(costly)
-    try:
-        _overwrite(target, frozen)
-    finally:
-        unused = bool(spares.withdraw(costly))
-    if unused:
-        costly.clear()
-        gc.collect()  # They sit in cycles, and their actors end only with their handles.
-
-
-def _overwrite(target: Any, frozen: codec.Frozen) -> None:
     if type(target) in (list, dict):
-        contents = frozen.thaw()
+        contents = frozen.thaw(reuse=costly)
         target.clear()
         (target.extend if type(target) is list else target.update)(contents)
     elif _owns_parameters(target):
-        _keep_parameters(target, frozen)
+        _keep_parameters(target, frozen.thaw(reuse=costly))
     else:
-        _fill(target, frozen)
+        _fill(target, frozen, reuse=costly)
+    if costly.unused:
+        costly.unused.clear()
+        gc.collect()  # They sit in cycles, and their actors end only with their handles.
 
 
-def _fill(target: Any, frozen: codec.Frozen, externals: list[object] | None = None) -> None:
+def _fill(target: Any, frozen: codec.Frozen, **options: Any) -> None:
     if products.state_rule(target) is not None:
-        frozen.thaw(into=target, externals=externals)
+        frozen.thaw(into=target, **options)
         return
     # As in a load, it begins empty: attributes that only the target had do not stay.
     before = every_attribute(target)
     instance_state.replace_attributes(target, {})
     try:
-        frozen.thaw(into=target, externals=externals)
+        frozen.thaw(into=target, **options)
     except BaseException:
         instance_state.replace_attributes(target, before)
         raise
@@ -83,13 +75,12 @@ def _owns_parameters(obj: object) -> bool:
     return rule is None or rule.built_in
 
 
-def _keep_parameters(target: Any, frozen: codec.Frozen) -> None:
+def _keep_parameters(target: Any, copy: Any) -> None:
     """A module keeps its `Parameter` objects, or its optimizer would go on training the old ones.
 
     An optimizer keeps those that it drives, and leaves their values to the module's copy.
     """
     torch = sys.modules["torch"]
-    copy = frozen.thaw()
     ours, theirs = _parameters(target), _parameters(copy)
     if (shapes := _shapes(ours)) != (wanted := _shapes(theirs)):
         name = next(name for name in shapes | wanted if shapes.get(name) != wanted.get(name))
@@ -104,7 +95,7 @@ def _keep_parameters(target: Any, frozen: codec.Frozen) -> None:
         for name, parameter in ours.items():
             parameter.data, parameter.grad = theirs[name].data, None
             parameter.requires_grad_(theirs[name].requires_grad).grad = theirs[name].grad
-    _fill(target, shell, [kept.get(id(value), value) for value in shell.externals])
+    _fill(target, shell, externals=[kept.get(id(value), value) for value in shell.externals])
 
 
 def _parameters(obj: Any) -> dict[str, Any]:

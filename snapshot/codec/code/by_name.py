@@ -12,11 +12,10 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from registry import Refusal, products
-from snapshot.codec.code import names, worker_main
+from snapshot.codec.code import names
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.resolve import Bindings
-from snapshot.codec.types import instances
-from snapshot.ray_compat import actor_classes
+from snapshot.ray_compat import actor_classes, worker_process
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
 from snapshot.stream_format.stream import Reduction
@@ -36,7 +35,7 @@ class NameReducer:
 
     def name_of(self, obj: Any, qualname: str | None = None) -> str | None:
         name = names.name_of(obj, qualname)
-        if name is None or not (names.is_of_main(name) and worker_main.is_worker()):
+        if name is None or not (names.is_of_main(name) and worker_process.is_worker()):
             return name
         claim, earlier = NameClaim.of(name, obj), self._bindings.objects.get(name, obj)
         if claim in self._by_value or claim.layers != NameClaim.of(name, earlier).layers:
@@ -59,7 +58,9 @@ class NameReducer:
 
     def instance(self, obj: Any) -> Reduction:
         name = CONSTANTS[type(obj)]
-        return self.named(name, obj) if names.find(name) is obj else instances.reduce_default(obj)
+        return (
+            self.named(name, obj) if names.find(name) is obj else obj.__reduce_ex__(stream.PROTOCOL)
+        )
 
     def module(self, module: ModuleType) -> Reduction:
         if sys.modules.get(module.__name__) is not module:

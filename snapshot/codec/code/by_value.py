@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
-
+from snapshot.codec.code import sentinels
 from snapshot.codec.code.names import MAIN, key_of, nameless
+from snapshot.codec.code.resolve import Bindings, foreign_bytecode
+from snapshot.errors import RestoreError
+from snapshot.ray_compat import actor_classes, by_value_classes
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import PYTHON, Header
 
@@ -63,50 +65,19 @@ def reduce_cell(cell: CellType) -> tuple[Any, ...]:
 
 def reduce_class(cls: type, header: Header) -> tuple[Any, ...]:
     """Leaves the many quirks of classes (enums, ABCs, generics, slots) to cloudpickle."""
-    maker, args, state, *_ = _cloudpickle()._dynamic_class_reduce(cls)
-    # The last two are the token by which a process knows a class again, and a spare.
-    *args, token, _ = args
-    kind = "enum" if maker.__name__ == "_make_skeleton_enum" else "class"
+    kind, token, skeleton, state = by_value_classes.take_apart(cls)
     key = key_of(cls)
     nameless.add(cls)
     header.bytecode.add((key, ""))
-    return stream.filled(stream.local_class, (key, kind, token, *args), stream.fill_class, state)
+    args = (key, kind, token, *skeleton)
+    return stream.filled(stream.local_class, args, stream.fill_class, state)
 
 
-def known_class(token: str) -> type | None:
-    """The class that this process already holds under that token."""
-    return _cloudpickle()._DYNAMIC_CLASS_TRACKER_BY_ID.get(token)
-
-
-def empty_class(key: str, kind: str, token: str, args: tuple[Any, ...]) -> type:
-    library = _cloudpickle()
-    maker = library._make_skeleton_enum if kind == "enum" else library._make_skeleton_class
-    cls = maker(*args, token, None)
+def _empty_class(key: str, kind: str, token: str, skeleton: tuple[Any, ...]) -> type:
+    cls = by_value_classes.make_empty(kind, token, skeleton)
     cls.__qualname__ = key.partition(":")[2].partition("@")[0]
     nameless.add(cls)
     return cls
-
-
-def fill_class(cls: type, state: tuple[Any, ...]) -> None:
-    _cloudpickle()._class_setstate(cls, state)
-
-
-def make_function(code: CodeType, namespace: Any, closure: Any) -> FunctionType:
-    names = vars(namespace) if isinstance(namespace, ModuleType) else namespace
-    return FunctionType(code, names, closure=closure)
-
-
-def fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:
-    fields, attributes, captured, _ = state
-    for field, value in fields.items():
-        setattr(function, field, value)
-    vars(function).update(attributes)
-    function.__globals__.update(captured)
-
-
-def _cloudpickle() -> Any:
-    # Ray's copy knows the classes that came to an actor with its code: they must stay one class.
-    return sys.modules.get("ray.cloudpickle.cloudpickle", cloudpickle.cloudpickle)
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -134,3 +105,62 @@ def _submodules(function: FunctionType, captured: dict[str, Any]) -> list[Module
         inner = (sys.modules.get(f"{package.__name__}.{word}") for word in words)
         found.extend(module for module in inner if module is not None and module not in found)
     return found[direct:]
+
+
+class CodeBuilder:
+    """The stream's constructors for code, whether it was saved by name or by value."""
+
+    def __init__(self, header: Header, bindings: Bindings, into: object) -> None:
+        self._header, self._bindings, self._into = header, bindings, into
+        self._finished: dict[int, Any] = {}
+        """Code that was not made here, and so must not be filled."""
+
+    def named(self, name: str) -> Any:
+        return self._bindings.lookup(name)
+
+    def function(self, key: str, code: bytes, namespace: Any, closure: Any) -> Any:
+        if key in self._bindings.objects:
+            return self._finish(self._bindings.objects[key])
+        names = vars(namespace) if isinstance(namespace, ModuleType) else namespace
+        return FunctionType(self.code(key, code), names, closure=closure)
+
+    def fill_function(self, function: Any, saved: tuple[Any, ...]) -> None:
+        if id(function) not in self._finished:
+            fields, attributes, captured, _ = saved
+            for field, value in fields.items():
+                setattr(function, field, value)
+            vars(function).update(attributes)
+            function.__globals__.update(captured)
+
+    def code(self, key: str, code: bytes) -> Any:
+        if key in self._bindings.objects:
+            return self._bindings.objects[key]
+        if self._header.python != PYTHON:
+            raise RestoreError(f"{key} was {foreign_bytecode(self._header.python)}")
+        return marshal.loads(code)
+
+    def cell(self) -> CellType:
+        return CellType()
+
+    def fill_cell(self, cell: CellType, saved: tuple[Any]) -> None:
+        (cell.cell_contents,) = saved
+
+    def local_class(self, key: str, kind: str, token: str, *args: Any) -> type:
+        known = self._bindings.objects.get(key) or by_value_classes.with_id(token)
+        return _empty_class(key, kind, token, args) if known is None else self._finish(known)
+
+    def fill_class(self, cls: type, saved: tuple[Any, ...]) -> None:
+        if id(cls) not in self._finished:
+            by_value_classes.fill(cls, saved)
+
+    def ray_subclass(self, cls: type) -> type:
+        return actor_classes.subclass_of(cls, preferred=type(self._into))
+
+    actor_method = staticmethod(actor_classes.bound_as_ray_does)
+
+    def sentinel(self, name: str | None) -> object:
+        return sentinels.find(name, self._bindings)
+
+    def _finish(self, code: Any) -> Any:
+        self._finished[id(code)] = code
+        return code

@@ -5,12 +5,11 @@ wrapper borrows, a decorator takes away, and Ray cuts short.
 """
 
 from collections.abc import Iterable
-from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from snapshot.codec.code import by_value, names, worker_main
-
-_MOST_LAYERS = 32
+from snapshot.codec.code import names
+from snapshot.codec.code.identity import wrapper_layers
+from snapshot.ray_compat import by_value_classes
 
 
 class NameClaim(NamedTuple):
@@ -23,8 +22,8 @@ class NameClaim(NamedTuple):
     @classmethod
     def of(cls, name: str, obj: object) -> "NameClaim":
         if isinstance(obj, type):
-            return cls(name, class_id=worker_main.id_of(obj))
-        return cls(name, layers=_layers(obj))
+            return cls(name, class_id=by_value_classes.id_of(obj))
+        return cls(name, layers=wrapper_layers(obj))
 
     def holds(self) -> bool:
         try:
@@ -34,20 +33,11 @@ class NameClaim(NamedTuple):
         if self.layers:
             # The adapter for a `RemoteFunction` saves its function, and takes either back.
             is_remote = type(found).__module__ == "ray.remote_function"
-            return self.layers == _layers(found._function if is_remote else found)
-        sent = by_value.known_class(self.class_id) if self.class_id else None
+            return self.layers == wrapper_layers(found._function if is_remote else found)
+        sent = by_value_classes.with_id(self.class_id) if self.class_id else None
         is_meant = sent is None or sent is found or names.label_of(sent) == self.name
         return is_meant and isinstance(found, type)
 
 
 def refuted(claims: Iterable[NameClaim]) -> frozenset[NameClaim]:
     return frozenset(claim for claim in claims if not claim.holds())
-
-
-def _layers(obj: Any) -> tuple[str, ...]:
-    """From the outermost wrapper inwards. A code object keeps its own name."""
-    layers: list[str] = []
-    while obj is not None and len(layers) < _MOST_LAYERS:
-        layers.append(obj.__code__.co_qualname if type(obj) is FunctionType else type(obj).__name__)
-        obj = getattr(obj, "__dict__", {}).get("__wrapped__")
-    return tuple(layers)

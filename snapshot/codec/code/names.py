@@ -1,6 +1,5 @@
 """The names under which code is saved, `module:Qualified.name`, and what they stand for today."""
 
-import builtins
 import importlib
 import pickle
 import sys
@@ -9,8 +8,8 @@ import weakref
 from itertools import takewhile
 from typing import Any
 
-from snapshot.codec.code import worker_main
-from snapshot.ray_compat import actor_classes
+from snapshot.codec.code import identity, worker_main
+from snapshot.ray_compat import actor_classes, by_value_classes, worker_process
 
 MAIN = "__main__"
 
@@ -79,7 +78,7 @@ def _place_by_methods(cls: type) -> str | None:
 
 def _place_among_carried(cls: type) -> str:
     # A class is sent before its members, which also keeps two that hold each other from looping.
-    for outer in takewhile(lambda each: each is not cls, worker_main.classes()):
+    for outer in takewhile(lambda each: each is not cls, worker_process.received_classes()):
         holds = vars(outer).get(cls.__name__) is cls and outer.__module__ == cls.__module__
         if holds and "<" not in (place := qualname_of(outer)):
             return f"{place}.{cls.__name__}"
@@ -150,7 +149,7 @@ def _peek(module: str, qualname: str) -> Any:
 
 def _is_of_main_script(obj: Any, qualname: str) -> bool:
     # A Ray worker holds copies of the driver's classes and cannot look them up. The driver checks.
-    if worker_main.is_worker():
+    if worker_process.is_worker():
         return not isinstance(obj, type) or _came_from_driver(obj)
     found = _peek(MAIN, qualname)
     return found is obj or _is_redefinition(found, obj)
@@ -168,41 +167,14 @@ def _find_carried(name: str) -> Any:
 
 
 def _carried_as(name: str) -> type | None:
-    own = (cls for cls in worker_main.classes() if "__ray_actor_class__" not in dir(cls))
+    own = (cls for cls in worker_process.received_classes() if actor_classes.user_class(cls) is cls)
     return next((cls for cls in own if label_of(cls) == name), None)
 
 
 def _came_from_driver(cls: type) -> bool:
     """Otherwise the main script's code made it here, as a call to `namedtuple` does."""
-    return worker_main.id_of(cls) is not None and cls not in nameless
+    return by_value_classes.id_of(cls) is not None and cls not in nameless
 
 
 def _is_redefinition(found: Any, obj: Any) -> bool:
-    """Whether `found` took the place of `obj`, as when a notebook's cell runs again."""
-    if isinstance(obj, type):
-        alike = isinstance(found, type) and _may_replace(found, obj)
-    elif isinstance(obj, types.FunctionType) and isinstance(found, types.FunctionType):
-        # A wrapper borrows the name of what it wraps; the code objects keep their own.
-        alike = found.__code__.co_qualname == obj.__code__.co_qualname == obj.__qualname__
-        # One `def` in a loop makes several functions, each with its own defaults.
-        alike = alike and found.__code__ is not obj.__code__
-    else:
-        alike = False
-    return alike and label_of(found) == label_of(obj)
-
-
-def _may_replace(new: type, old: type) -> bool:
-    """False for classes that only share a name: made in a loop, or by a call such as `type`."""
-    if new in old.__mro__ or old in new.__mro__ or _code_ids(new) & _code_ids(old):
-        return False
-    is_script = hasattr(sys.modules[MAIN], "__file__") and not (
-        hasattr(sys, "ps1") or hasattr(builtins, "get_ipython")
-    )
-    return not (is_script and old.__module__ == MAIN)
-
-
-def _code_ids(cls: type) -> set[int]:
-    """Of the methods that were written in its body."""
-    functions = (member for member in vars(cls).values() if type(member) is types.FunctionType)
-    prefix = f"{cls.__qualname__}."
-    return {id(f.__code__) for f in functions if f.__code__.co_qualname.startswith(prefix)}
+    return identity.may_replace(found, obj) and label_of(found) == label_of(obj)

@@ -7,31 +7,11 @@ its own, while a class is one class however often it comes.
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
-from snapshot.codec.code.identity import outline
-
-_LIBRARY = "ray.cloudpickle.cloudpickle"
-
-
-def is_worker() -> bool:
-    script = getattr(sys.modules["__main__"], "__file__", None) or ""
-    return script.endswith("/workers/default_worker.py")
-
-
-def classes() -> list[type]:
-    """In a worker, oldest first, so an actor's own class leads. Elsewhere none."""
-    if not is_worker():
-        return []
-    tracked = sys.modules[_LIBRARY]._DYNAMIC_CLASS_TRACKER_BY_CLASS
-    return [each for each in list(tracked) if isinstance(each, type)]
-
-
-def id_of(cls: type) -> str | None:
-    """The same in the process that sent a class and in all that received it."""
-    library = sys.modules.get(_LIBRARY)
-    return None if library is None else library._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
+from snapshot.codec.code.identity import is_same_function
+from snapshot.ray_compat import worker_process
 
 
 def namespaces() -> list[dict[str, Any]]:
@@ -63,17 +43,15 @@ def with_own_functions(objects: dict[str, Any]) -> dict[str, Any]:
         if type(obj) is MethodType:
             return MethodType(exchanged(obj.__func__), obj.__self__)
         candidates = own.get(obj.__qualname__, []) if type(obj) is FunctionType else []
-        return next((each for each in candidates if _identity(each) == _identity(obj)), obj)
+        return next((each for each in candidates if is_same_function(each, obj)), obj)
 
     return {name: exchanged(obj) for name, obj in objects.items()}
 
 
-def _identity(function: FunctionType) -> object:
-    return function.__module__, outline(function, lambda o: o if type(o) is CodeType else id(o))
-
-
 def _methods() -> Iterator[FunctionType]:
-    return _functions_among(member for cls in classes() for member in list(vars(cls).values()))
+    return _functions_among(
+        member for cls in worker_process.received_classes() for member in list(vars(cls).values())
+    )
 
 
 def _functions_among(members: Iterable[Any]) -> Iterator[FunctionType]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from registry.attributes import every_attribute
+from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, segment_types
 from snapshot.codec.memory.views import Raw, address_of, raw_array
@@ -89,11 +90,6 @@ def make_array_over(
     return array if dtype.hasobject else array.view(dtype)
 
 
-def fill_object_array(array: np.ndarray, elements: Any, writable: bool) -> None:
-    _fill(array, elements)
-    array.flags.writeable = writable
-
-
 def _elements(array: np.ndarray) -> Any:
     if array.dtype.names is not None:
         return {name: _elements(array[name]) for name in array.dtype.names}
@@ -115,3 +111,44 @@ def _bytes_of(owner: Any) -> np.ndarray:
     if isinstance(owner, np.ndarray):
         return owner
     return np.frombuffer(owner.buf if isinstance(owner, segment_types()) else owner, np.uint8)
+
+
+class ArrayBuilder:
+    """The stream's constructors for numpy's arrays, dtypes and scalars."""
+
+    def __init__(self, context: DecodeContext) -> None:
+        self._context = context
+        self._pools = frozenset(context.blobs.table.pools)
+
+    dtype = staticmethod(dtypes.make_dtype)
+
+    scalar = staticmethod(dtypes.make_scalar)
+
+    array_over = staticmethod(make_array_over)
+
+    def buffer(self, blob: int) -> Any:
+        return self._context.blobs.buffer(blob)
+
+    def array(self, view: int | None, dtype: Any, shape: Any, writable: bool) -> np.ndarray:
+        array: np.ndarray
+        if view is None:
+            array = np.ndarray(shape, dtype)
+        else:
+            blob, offset, strides = self._context.blobs.table.places[view]
+            if blob in self._pools:
+                array = np.ndarray(shape, dtype, self._context.blobs.buffer(blob), offset).copy()
+            else:
+                array = np.ndarray(shape, dtype, self._context.blobs.array(blob), offset, strides)
+        if not writable:
+            array.flags.writeable = False
+        return array
+
+    def array_as(self, cls: type, array: np.ndarray) -> Any:
+        return array.view(cls)
+
+    def object_array(self, dtype: Any, shape: Any, order: Any) -> np.ndarray:
+        return np.empty(shape, dtype, order)
+
+    def fill_object_array(self, array: np.ndarray, saved: tuple[Any, bool]) -> None:
+        _fill(array, saved[0])
+        array.flags.writeable = saved[1]

@@ -1,24 +1,21 @@
-"""An encoded graph that is kept in memory."""
+"""Saves and loads a graph that stays encoded inside another, such as a stashed policy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
-from registry.rules import Rule
 from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
-from snapshot.codec.readers import Blobs, MemoryReader
-from snapshot.errors import Problem, UnserializableError
+from snapshot.codec.readers import MemoryReader
+from snapshot.errors import Problem
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
 
-Reuse = Callable[[Rule, tuple[Any, ...], dict[str, Any]], object | None]
-"""Asked before a rule makes an object, with a recipe's arguments. It may give one to overwrite."""
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Frozen:
-    """A copy of a graph that never changes. Ray pickles it without copying its blobs."""
+class EncodedGraph:
+    """The data of a `Frozen`. Ray pickles it without copying its blobs."""
 
     reader: MemoryReader
     header: dict[str, Any]
@@ -33,35 +30,6 @@ class Frozen:
     @property
     def nbytes(self) -> int:
         return sum(self.reader.sizes)
-
-    def thaw(
-        self,
-        into: object = None,
-        *,
-        externals: Sequence[object] | None = None,
-        reuse: Reuse | None = None,
-    ) -> Any:
-        """A new graph, with its hooks run. `externals` replaces the live ones, in their order."""
-        from snapshot.codec.decoding import decode
-
-        if self.problems:
-            raise UnserializableError(self.problems)
-        decoded = decode(
-            self.reader,
-            self.header,
-            self.bindings,
-            externals=self.externals if externals is None else externals,
-            into=into,
-            map_location=self.map_location,
-            reuse=reuse,
-        )
-        try:
-            decoded.run_hooks()
-        except BaseException:
-            decoded.discard()
-            raise
-        decoded.restore_generators()
-        return decoded.value
 
     def reduce(self, outer: Header, memory: MemoryLayout) -> tuple[Any, ...]:
         """As a value in another stream, whose blobs and needs then include its own.
@@ -82,23 +50,27 @@ class Frozen:
         described = (self.header, blobs, objects, bound.rules, list(self.external_paths))
         return stream.frozen, (*described, *self.externals)
 
-    @classmethod
-    def rebuild(
-        cls,
-        source: Blobs,
-        outer: Bindings,
-        map_location: Any,
+
+class FrozenBuilder:
+    """The stream's constructor for such a graph: the inverse of `EncodedGraph.reduce`."""
+
+    def __init__(self, context: DecodeContext) -> None:
+        self._context = context
+
+    def frozen(
+        self,
         header: dict[str, Any],
         blobs: list[int],
         objects: dict[str, Any],
         rules: dict[str, Any],
-        external_paths: list[str],
+        paths: list[str],
         *externals: object,
-    ) -> Self:
-        """The inverse of `reduce`."""
-        reader = MemoryReader([source.buffer(blob) for blob in blobs])
+    ) -> EncodedGraph:
+        context = self._context
+        reader = MemoryReader([context.blobs.buffer(blob) for blob in blobs])
         for blob in blobs:
-            source.release(blob)
-        share = outer.for_header(header)
+            context.blobs.release(blob)
+        share = context.bindings.for_header(header)
         bindings = Bindings(share.objects | objects, share.rules | rules, share.aliases)
-        return cls(reader, header, bindings, externals, external_paths, map_location=map_location)
+        fields = (reader, header, bindings, externals, paths)
+        return context.frozen_type(*fields, map_location=context.map_location)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from types import MemberDescriptorType
+from types import MemberDescriptorType, MethodType
 from typing import Any
 
 from registry.attributes import attributes_in, every_attribute
@@ -150,3 +150,46 @@ def replace_attributes(obj: object, attributes: dict[str, Any]) -> None:
     for name in every_attribute(obj):
         object.__delattr__(obj, name)
     set_attributes(obj, attributes)
+
+
+class OverlaidMethod:
+    """A method that `serializable` lays over a class's own.
+
+    It is an object and not a closure over the class because `dataclass(slots=True)` moves it
+    to a new class.
+    """
+
+    name: str
+
+    def __init__(self, own: Any) -> None:
+        self.own = own
+
+    def __get__(self, obj: object, cls: type | None = None) -> Any:
+        return self if obj is None else MethodType(self, obj)  # type: ignore[arg-type]
+
+    def underlying(self, obj: object) -> Any:
+        """The bound method that `obj` would have without this one; None for the default."""
+        method = self.own
+        if method is None:
+            mro = type(obj).__mro__
+            at = next(i for i, base in enumerate(mro) if vars(base).get(self.name) is self)
+            later = (vars(base).get(self.name) for base in mro[at + 1 :])
+            method = next(filter(None, later), None)
+        if method is None or is_dataclass_default(method):
+            return None
+        return method.__get__(obj, type(obj))
+
+
+def is_plain(cls: Any) -> bool:
+    """Whether the methods that `serializable` adds are all that `cls` has for pickling."""
+    names = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+    own = (own_method(base, name) for base in cls.__mro__[:-1] for name in names)
+    return cls.__new__ is object.__new__ and all(
+        method is None or is_dataclass_default(method) for method in own
+    )
+
+
+def own_method(cls: type, name: str) -> Any:
+    """The method that `cls` itself defines, beneath any that `serializable` laid over it."""
+    method = vars(cls).get(name)
+    return method.own if isinstance(method, OverlaidMethod) else method

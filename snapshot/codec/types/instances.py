@@ -4,6 +4,7 @@ import copyreg
 import gc
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, MappingProxyType, MethodDescriptorType
 from typing import Any
@@ -12,8 +13,9 @@ from registry import Refusal
 from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of
 from snapshot.codec import remedies
-from snapshot.codec.serializable import is_plain, own_method
+from snapshot.codec.context import DecodeContext
 from snapshot.codec.types import instance_state
+from snapshot.codec.types.instance_state import is_plain, own_method
 from snapshot.errors import RestoreError
 from snapshot.stream_format import stream
 
@@ -297,3 +299,73 @@ def _is_constant(value: Any) -> bool:
     if isinstance(value, tuple | frozenset):
         return _ATOMS.issuperset(map(type, value))
     return type(value) in _ATOMS
+
+
+class InstanceBuilder:
+    """The stream's constructors for instances that no rule covers."""
+
+    def __init__(self, context: DecodeContext) -> None:
+        self._context = context
+        self._fillers: dict[type, Callable[[Any, int, Any], None]] = {}
+        self._keyed: set[int] = set()
+
+    def into(self) -> object:
+        if self._context.into is None:
+            raise RestoreError("this state was saved without its class, and needs an instance")
+        if isinstance(self._context.into, list | dict):
+            # A subclass's own `clear` may need attributes, which only a rule's object still has.
+            by_rule = self._context.header.in_place is None
+            cls: Any = type(self._context.into) if by_rule else container_base(self._context.into)
+            cls.clear(self._context.into)
+        return self._context.into
+
+    def fill_instance(self, obj: object, saved: tuple[Any, ...]) -> None:
+        is_its_own_dict = len(saved) > 2 and saved[2] is None
+        if is_its_own_dict:
+            object.__setattr__(obj, "__dict__", {})
+        elif len(saved) > 2:
+            fill_container(obj, saved[2], {}, saved[3])
+        self._forget_key(obj)
+        cls = type(obj)
+        if cls not in self._fillers:
+            self._fillers[cls] = filler_for(cls)
+        self._fillers[cls](obj, saved[0], saved[1])
+        if is_its_own_dict:
+            fill_container(obj, vars(obj), None, saved[3])
+        self._context.hooks.add(obj)
+
+    def keyed(self, cls: Any, key: dict[str, Any]) -> object:
+        obj = cls.__new__(cls)
+        # It may not have today's form, and it is only for the hash until the state arrives.
+        with suppress(RestoreError):
+            instance_state.set_attributes(obj, key)
+        self._keyed.add(id(obj))
+        return obj
+
+    def _forget_key(self, obj: object) -> None:
+        """So that the attributes have their old order, and a migration leaves none behind."""
+        if id(obj) in self._keyed:
+            self._keyed.remove(id(obj))
+            getattr(obj, "__dict__", {}).clear()
+
+    def container(self, cls: Any) -> object:
+        return next(b for b in cls.__mro__ if not isinstance(b.__new__, FunctionType)).__new__(cls)
+
+    def fill_container(self, obj: object, saved: tuple[Any, ...]) -> None:
+        fill_container(obj, *saved)
+
+    def fill_state(self, obj: Any, saved: Any) -> None:
+        self._forget_key(obj)
+        setstate = getattr(type(obj), "__setstate__", None)
+        if setstate is None or instance_state.is_dataclass_default(setstate):
+            instance_state.apply_default(obj, saved)
+        else:
+            obj.__setstate__(saved)
+
+    def exception(self, cls: Any, args: tuple[Any, ...]) -> BaseException:
+        error = cls.__new__(cls)
+        next(base for base in cls.__mro__ if base.__module__ == "builtins").__init__(error, *args)
+        return error
+
+    def fill_attributes(self, obj: object, saved: tuple[dict[str, Any]]) -> None:
+        instance_state.set_attributes(obj, *saved)

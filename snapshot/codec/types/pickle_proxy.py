@@ -1,7 +1,7 @@
 """Lets pickle and `deepcopy`, which know nothing of rules, save what recipes and adapters cover.
 
-A `serializable` class puts a stand-in in its state for each such member, and for each container
-or plain object on the way to one. A stand-in pickles as what it stands for.
+A `serializable` class puts a proxy in its state for each such member, and for each container
+or plain object on the way to one. A proxy pickles as what it stands for.
 """
 
 import copy
@@ -18,12 +18,11 @@ from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from registry import Refusal, Registrar, index, products
-from registry.arguments import rewound
 from registry.attributes import every_attribute
 from registry.declarations import is_declared
 from registry.rules import Adapter, Rule
 from snapshot.codec.code.names import type_name
-from snapshot.codec.types import instance_state
+from snapshot.codec.types import instance_state, rules
 from snapshot.errors import Problem, RestoreError, UnserializableError
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
@@ -31,7 +30,7 @@ _OPEN_TYPES = (Registrar, SimpleNamespace)
 
 
 class _ActiveProxies(threading.local):
-    """A pickler holds on to the stand-ins that it has met, so each value has one while it runs."""
+    """A pickler holds on to the proxies that it has met, so each value has one while it runs."""
 
     def __init__(self) -> None:
         self.proxies: weakref.WeakValueDictionary[int, PickleProxy] = weakref.WeakValueDictionary()
@@ -42,7 +41,7 @@ _live = _ActiveProxies()
 
 
 def replace(attributes: dict[Any, Any], holder: object) -> dict[Any, Any]:
-    """A copy of `attributes` in which each value that needs a stand-in has one."""
+    """A copy of `attributes` in which each value that needs a proxy has one."""
     index.wake()
     needy = _needy(attributes.values(), holder)
     return {name: _proxy(value, needy) for name, value in attributes.items()}
@@ -53,7 +52,18 @@ def unwrap(attributes: dict[Any, Any]) -> dict[Any, Any]:
     return {k: v.original if type(v) is PickleProxy else v for k, v in attributes.items()}
 
 
-class PickleProxy:
+def product_once(recipe: Any, made: list[Any], args: Any, kwargs: Any, rewinds: Any) -> Any:
+    if not made:  # Arguments that lead back to the product make pickle ask for it twice.
+        made.append(rules.make_product(recipe, args, kwargs, rewinds))
+    return made[0]
+
+
+class PickleProxy(rules.RuleReducer):
+    """Pickles and deep-copies as its `original` would, if those knew of rules."""
+
+    product_by, rebuild_by = staticmethod(product_once), staticmethod(rules.rebuild)
+    allocate_by, fill_by = staticmethod(rules.allocate), staticmethod(rules.fill)
+
     def __init__(self, original: Any, needy: set[int]) -> None:
         self.original = original
         self._needy = needy
@@ -62,7 +72,7 @@ class PickleProxy:
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if issubclass(type(self.original), type | FunctionType):
             return self.original
-        # Under the original's id too, for the holders that give it no stand-in.
+        # Under the original's id too, for the holders that give it no proxy.
         if id(self.original) not in memo:
             memo[id(self.original)] = self._deep_copy(memo)
         return memo[id(self.original)]
@@ -87,29 +97,19 @@ class PickleProxy:
     def _reduce(self, protocol: int) -> tuple[Any, ...]:
         obj = self.original
         if origin := products.origin_of(obj):
-            call = origin.call
-            parts = (call.args, call.kwargs, call.rewinds(instance_state.saved_attributes))
-            needy = _needy(parts, None)
-            made = (_RuleReference(origin.recipe), self._made, *(_proxy(p, needy) for p in parts))
-            rule = products.state_rule(obj)
-            saved = rule.get_state(obj) if rule and rule.get_state else NotImplemented
-            if rule is None or saved is NotImplemented:
-                return _product, made
-            return _product, made, _packed(rule, saved), None, None, _fill
+            return self.product(origin, obj)
         adapter = _adapter(obj)
-        if adapter is not None and (saved := adapter.get_state(obj)) is not NotImplemented:
-            if adapter.allocate is None:
-                return _rebuild, _packed(adapter, saved)
-            cls = _proxy(type(obj), _needy([type(obj)], None))
-            return (
-                _allocate,
-                (_RuleReference(adapter), cls),
-                _packed(adapter, saved),
-                None,
-                None,
-                _fill,
-            )
-        return self._reduce_plainly(protocol)
+        return (adapter and self.adapted(adapter, obj)) or self._reduce_plainly(protocol)
+
+    def use(self, rule: Rule) -> "_RuleReference":
+        return _RuleReference(rule)
+
+    def serial(self, product: object) -> list[Any]:
+        return self._made
+
+    def prepare(self, *values: Any) -> tuple[Any, ...]:
+        needy = _needy(values, None)
+        return tuple(_proxy(value, needy) for value in values)
 
     def _reduce_plainly(self, protocol: int) -> tuple[Any, ...]:
         obj, needy = self.original, self._needy
@@ -130,7 +130,7 @@ class PickleProxy:
             obj.__reduce_ex__(max(protocol, 2))
         )
         if maker is copyreg.__newobj__:  # type: ignore[attr-defined]
-            maker = _new  # Pickle would insist on a class, and not its stand-in.
+            maker = new_instance  # Pickle would insist on a class, and not its proxy.
         needy = _needy([args, saved], obj) | needy
         items, entries = items and inside(items), entries and pairs(entries)
         return maker, tuple(inside(args)), _proxy(saved, needy), items, entries
@@ -221,17 +221,13 @@ class _RuleReference:
                 packed = None
             finally:
                 _live.packing = False
-        return _find_rule, (self.rule.key, index.module_to_import(self.rule), packed)
+        return find_rule, (self.rule.key, index.module_to_import(self.rule), packed)
 
 
-def _packed(rule: Rule, saved: Any) -> tuple[Any, ...]:
-    return _RuleReference(rule), rule.version, _proxy(saved, _needy([saved], None))
+# Users' pickles name these, and `product_once`. If one moves, add it to `snapshot.compat`.
 
 
-# Users' pickles name the functions below, so they must stay where they are.
-
-
-def _find_rule(key: str, module: str | None, packed: bytes | None) -> Rule:
+def find_rule(key: str, module: str | None, packed: bytes | None) -> Rule:
     if packed is not None and index.find(key) is None:
         return pickle.loads(packed)
     try:
@@ -240,25 +236,5 @@ def _find_rule(key: str, module: str | None, packed: bytes | None) -> Rule:
         raise RestoreError(f"{error}: import the module that defines {key} first") from error
 
 
-def _product(recipe: Any, made: list[Any], args: Any, kwargs: Any, rewinds: Any) -> Any:
-    if not made:  # Arguments that lead back to the product make pickle ask for it twice.
-        with rewound(rewinds, (args, kwargs)):
-            made.append(products.build(recipe, args, kwargs))
-    return made[0]
-
-
-def _rebuild(adapter: Any, version: int, saved: Any) -> Any:
-    return adapter.rebuild(adapter.upgraded(saved, version))
-
-
-def _allocate(adapter: Any, cls: type) -> Any:
-    return adapter.allocate(cls)
-
-
-def _fill(obj: Any, packed: tuple[Any, ...]) -> None:
-    rule, version, saved = packed
-    rule.set_state(obj, rule.upgraded(saved, version))
-
-
-def _new(cls: Any, *args: Any) -> Any:
+def new_instance(cls: Any, *args: Any) -> Any:
     return cls.__new__(cls, *args)

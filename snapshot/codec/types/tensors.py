@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from registry import report_loss
+from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, contents_of
 from snapshot.codec.memory.views import PIECE_BYTES, View, address_of, slices
@@ -162,13 +163,13 @@ _COPY_BYTES = 1 << 20
 
 
 class TensorBuilder:
-    """The constructors of one stream that need torch."""
+    """The stream's constructors that need torch."""
 
-    def __init__(self, blobs: Blobs, map_location: Any) -> None:
-        self._blobs = blobs
-        self._map_location = map_location
+    def __init__(self, context: DecodeContext) -> None:
+        self._blobs = context.blobs
+        self._map_location = context.map_location
         self._storages: dict[tuple[int, str], Any] = {}
-        self._tensors_only = frozenset(blobs.table.tensors)
+        self._tensors_only = frozenset(context.blobs.table.tensors)
 
     def tensor(self, view: int | None, dtype: str, shape: Any, device: str, flags: str) -> Any:
         kind = _constant(dtype)

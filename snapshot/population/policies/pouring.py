@@ -7,6 +7,7 @@ from registry import products
 from registry.arguments import Call
 from registry.rules import Rule
 from snapshot.codec import freeze
+from snapshot.codec.spares import Spares
 from snapshot.errors import RestoreError
 from snapshot.population.policies.ownership import Parts
 from snapshot.population.policies.stash import Stash
@@ -42,7 +43,7 @@ def _set_state(stash: Stash, spare: Spare) -> Any:
             tensor.grad = None  # A state holds no gradients, and a new policy would have none.
     offer = _Offer(spare.policy)
     try:
-        policy = stash.thaw(reuse=offer.take)
+        policy = stash.thaw(reuse=Spares([spare.policy], offer.take))
     except RestoreError:
         return None  # The spare only looked alike. Any other fault recurs in the build.
     if not offer.taken:
@@ -68,16 +69,18 @@ class _Offer:
         """If not, a factory might have left more behind than `set_state` overwrites."""
         self._spare = spare
 
-    def take(self, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object | None:
+    def take(
+        self, spare: object, rule: Rule, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> bool:
         origin = products.origin_of(self._spare)
         own_rule = products.state_rule(self._spare) if origin is None else origin.recipe
         if self.taken or own_rule is None or rule.key != own_rule.key:
-            return None
+            return False
         self.taken = True
         if origin is not None and not _are_equal(origin.call, call := Call.record(args, kwargs)):
             self.same_arguments = False
             products.tracked[id(self._spare)] = replace(origin, call=call)
-        return self._spare
+        return True
 
 
 def _are_equal(first: Call, second: Call) -> bool:

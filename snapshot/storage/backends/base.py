@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeVar
 
 from snapshot import _native
 from snapshot.storage.blobs import Progress
-
-Location: TypeAlias = str | os.PathLike[str]
 
 T = TypeVar("T")
 R = TypeVar("R")

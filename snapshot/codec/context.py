@@ -1,0 +1,27 @@
+"""What the builders of one decode share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from snapshot.codec.after_restore import Hooks
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.readers import Blobs
+from snapshot.codec.spares import Spares
+from snapshot.stream_format.header import Header
+
+
+@dataclass(frozen=True)
+class DecodeContext:
+    """The stream that is being decoded, and the options of its load."""
+
+    blobs: Blobs
+    header: Header
+    bindings: Bindings
+    externals: Sequence[object]
+    into: object
+    map_location: Any
+    spares: Spares
+    frozen_type: Any
+    """`Frozen`, which can decode, and so cannot be imported by what a decode imports."""
+    hooks: Hooks = field(default_factory=Hooks)

@@ -185,3 +185,24 @@ def test_a_background_failure_that_nobody_read_is_printed_at_exit(tmp_path):
     printed = run_script(tmp_path, BACKGROUND, "exit")
     assert "a background save was lost" in printed
     assert "File too large" in printed
+
+
+class Overtaken:
+    """While it is being captured, nine other saves reach its store."""
+
+    def __init__(self, folder, times):
+        self.folder, self.times = folder, times
+
+    def __getstate__(self):
+        self.times -= 1
+        for number in range(9 if self.times >= 0 else 0):
+            snapshot.Store(self.folder, keep_last=1).save(number)
+        return {"whole": True}
+
+
+def test_a_save_that_is_overtaken_while_it_captures_starts_over(tmp_path):
+    store = snapshot.Store(tmp_path, keep_last=1)
+    assert store.save(Overtaken(tmp_path, 1)).id == 10
+    assert vars(store.load()) == {"whole": True}
+    with pytest.raises(snapshot.BusyError, match="That happened 5 times"):
+        store.save(Overtaken(tmp_path, 5))

@@ -5,6 +5,7 @@ import re
 
 import click
 
+from snapshot.core import location
 from snapshot.storage import StoredSnapshot, open_snapshot
 
 DAMAGED = DIFFERENT = 1
@@ -17,19 +18,17 @@ _WITH_STEP = re.compile(r"(.+)@([^@/]*)", re.DOTALL)
 
 def place_and_step(name: str) -> tuple[str, int | None]:
     """`STORE@STEP` in its two parts, unless a file or a folder has that very name."""
+    whole = location.resolve(name)
     match = _WITH_STEP.fullmatch(name)
-    if match is None or os.path.lexists(name):
-        return name, None
+    if match is None or os.path.lexists(whole):
+        return whole, None
+    place = location.resolve(match[1])
     if match[2].isdecimal():
-        return match[1], int(match[2])
-    if os.path.exists(match[1]):
+        return place, int(match[2])
+    if os.path.exists(place):
         raise click.UsageError(f"in {name}, the step after @ must be a whole number from 0")
-    return name, None
+    return whole, None
 
 
 def open_named(name: str) -> StoredSnapshot:
     return open_snapshot(*place_and_step(name))
-
-
-def is_file(place: str) -> bool:
-    return os.path.isfile(os.path.expanduser(place))

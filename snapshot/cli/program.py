@@ -13,7 +13,7 @@ import click
 from snapshot import __version__
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, MISTAKE
-from snapshot.errors import CorruptError, SnapshotError, SnapshotWarning
+from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, SnapshotWarning
 
 _COMMANDS = ("inspect", "list", "verify", "diff", "export", "prune")
 
@@ -52,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.exit(MISTAKE)
     with warnings.catch_warnings():
         warnings.simplefilter("always", SnapshotWarning)
+        warnings.simplefilter("once", SnapshotAdvice)
         warnings.showwarning = lambda message, *where: output.complain(f"warning: {message}")
         try:
             sys.exit(_run(given))

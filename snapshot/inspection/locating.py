@@ -13,7 +13,7 @@ from snapshot._native import Term
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import CorruptError
 from snapshot.inspection.lookup import LazyPath
-from snapshot.inspection.members import UNNAMED_PART, describe, unnamed_members
+from snapshot.inspection.members import describe, unnamed_members
 from snapshot.inspection.streams import FROZEN_EXTERNALS, ParsedSnapshot, ParsedStream, Value
 from snapshot.storage import Blob, blob_size
 
@@ -36,11 +36,11 @@ class PathFinder:
         return [found.get(number, f"[<external {number}>]") for number in range(count)]
 
     def of_memoized(self, indices: Sequence[int | None]) -> list[str]:
-        """By their numbers in the pickler's memo. An unnamed part counts as its holder."""
+        """By their numbers in the pickler's memo."""
         with suppress(CorruptError):
             ids = [None if at is None else self._part.terms.memoized(at) for at in indices]
             found = self._search(id for id in ids if id is not None)
-            return ["" if id is None else found.get(id, "").split(UNNAMED_PART)[0] for id in ids]
+            return ["" if id is None else found.get(id, "") for id in ids]
         return [""] * len(indices)
 
     @cached_property

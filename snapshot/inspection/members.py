@@ -28,8 +28,6 @@ _SPARSE_PARTS = {
 }
 _STATE_DEPTH = 16
 
-UNNAMED_PART = "[<part "
-
 
 def describe(value: Value) -> Description:
     """An actor, a ref and a frozen graph are described by what is saved for them."""
@@ -70,7 +68,7 @@ def unnamed_members(holder: Description) -> dict[str, Any]:
             if change.kind in ("build", "call"):
                 others.append((part.arguments if change.constructor else part.operands)(change)[1])
     members = {f"[<key {number}>]": key for number, key in enumerate(keys)}
-    return members | {f"{UNNAMED_PART}{number}>]": other for number, other in enumerate(others)}
+    return members | {f"[<part {number}>]": other for number, other in enumerate(others)}
 
 
 def _target(part: ParsedStream, term: Term) -> Value | int:

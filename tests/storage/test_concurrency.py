@@ -57,8 +57,8 @@ def test_processes_never_get_wrong_data(place):
     write(store, 0, 1)
     prelude = (
         "from tests.storage.test_concurrency import write\n"
-        "from snapshot.storage import Retention, StoreFolder\n"
-        f"store = StoreFolder({place.url!r}, Retention(keep_last=1))\n"
+        "from snapshot.storage import Retention, Repository\n"
+        f"store = Repository({place.url!r}, Retention(keep_last=1))\n"
     )
     programs = [f"print(write(store, {n}, {turns}))" for n in (1, 2)] + [
         "while True: store.prune()"

@@ -108,7 +108,7 @@ def test_it_runs_off_the_main_thread():
 
 def test_a_terminal_gets_a_bar_and_the_loop_s_text_as_typed(capfd):
     program = (
-        "from snapshot.steps import run_steps\n"
+        "from snapshot.api.steps import run_steps\n"
         "for step in run_steps(int, 0, 3): print('[/bold] :smile:', end='', flush=True)"
     )
     ours, theirs = pty.openpty()

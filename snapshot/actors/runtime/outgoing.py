@@ -72,7 +72,7 @@ class OutgoingCalls:
             self._sweeper.start()
 
     def _sweep_forever(self) -> None:
-        """A ref pins its result, so finished ones are dropped soon, at a small share of the time."""
+        """A ref pins its result, so drop finished ones soon, in a small share of the time."""
         cost = 0.0
         while self._wake.wait():
             time.sleep(max(_SWEEP_SECONDS, 50 * cost))

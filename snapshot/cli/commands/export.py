@@ -11,6 +11,7 @@ import click
 from snapshot import inspection
 from snapshot.cli import formatting, output, values
 from snapshot.cli.arguments import json_option, open_named
+from snapshot.core import location
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import StoredSnapshot, check_not_of_a_store, export_file, naming_newest_whole
@@ -43,10 +44,11 @@ def command(
     if path is not None and form == "snapshot":
         raise click.UsageError("--path is for arrays: name a .npz or .safetensors file")
     stored = open_named(name)
+    given, target = target, location.resolve(target) if target else target
     _check_target(target, stored, force)
     with naming_newest_whole(stored):
         info = SnapshotInfo.of(stored)
-        report: dict[str, Any] = {"snapshot": info, "file": target, "format": form}
+        report: dict[str, Any] = {"snapshot": info, "file": given, "format": form}
         if form == "snapshot":
             with output.progress("copying", None):
                 export_file(stored, target)
@@ -58,13 +60,13 @@ def command(
     if as_json:
         output.print_json(report)
     else:
-        output.print_line(f"Wrote {what} to {target} ({formatting.size(report['bytes'])}).")
+        output.print_line(f"Wrote {what} to {given} ({formatting.size(report['bytes'])}).")
 
 
 def _check_target(target: str, stored: StoredSnapshot, force: bool) -> None:
-    if "://" in target or not target:
+    if not os.path.isabs(target):
         raise click.UsageError("FILE must be a local path")
-    if not os.path.isdir(folder := os.path.dirname(target) or "."):
+    if not os.path.isdir(folder := os.path.dirname(target)):
         raise FileNotFoundError(errno.ENOENT, "No such folder", folder)
     if os.path.exists(target) and not os.path.isfile(target):
         raise click.UsageError(f"{target} is not an ordinary file")

@@ -1,11 +1,12 @@
 """`snapshot list`."""
 
+import os
 from collections.abc import Sequence
 
 import click
 
 from snapshot.cli import formatting, output
-from snapshot.cli.arguments import DAMAGED, is_file, json_option, open_named, place_and_step
+from snapshot.cli.arguments import DAMAGED, json_option, open_named, place_and_step
 from snapshot.cli.output import cell
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, naming_newest_whole
@@ -20,10 +21,10 @@ _HEADINGS = ("id", "step", "created (UTC)", "size", "written", "actors", "metada
 def command(name: str, last: int | None, as_json: bool) -> int:
     """Show a store's history, oldest first."""
     place, step = place_and_step(name)
-    folder = Repository(place)
-    ids = [] if step is not None or is_file(place) else folder.ids()
+    repository = Repository(place)
+    ids = [] if step is not None or os.path.isfile(place) else repository.ids()
     # With no history, this finds the one snapshot that is meant, or says why there is none.
-    found = folder.list() if ids else [open_named(name)]
+    found = repository.list() if ids else [open_named(name)]
     listed = {stored.id for stored in found}
     with naming_newest_whole(*found):
         infos = [SnapshotInfo.of(stored) for stored in found[-(last or 0) :]]
@@ -33,7 +34,7 @@ def command(name: str, last: int | None, as_json: bool) -> int:
         print_table(infos)
     # One that is left out and still there is damaged, and has had its warning.
     lost = set(ids) - listed
-    return DAMAGED if lost and lost.intersection(folder.ids()) else 0
+    return DAMAGED if lost and lost.intersection(repository.ids()) else 0
 
 
 def print_table(infos: Sequence[SnapshotInfo]) -> None:

@@ -1,12 +1,13 @@
 """`snapshot prune`."""
 
+import os
 import re
 from typing import Any
 
 import click
 
 from snapshot.cli import formatting, output
-from snapshot.cli.arguments import is_file, json_option, place_and_step
+from snapshot.cli.arguments import json_option, place_and_step
 from snapshot.cli.commands.list import print_table
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, Retention
@@ -53,18 +54,18 @@ def command(name: str, dry_run: bool, as_json: bool, **limits: Any) -> None:
     The newest always stays. With no limit, only what killed saves left behind is removed.
     """
     place, step = place_and_step(name)
-    if step is not None or is_file(place):
+    if step is not None or os.path.isfile(place):
         raise click.UsageError(f"prune takes a whole store, and {name} is one snapshot")
     retention = Retention(**limits)
-    folder = Repository(place, retention)
-    if not folder.ids():
-        folder.open()  # It says why there is nothing.
-    if retention.keep_best and all(retention.score(s.metadata) is None for s in folder.list()):
+    repository = Repository(place, retention)
+    if not repository.ids():
+        repository.open()  # It says why there is nothing.
+    if retention.keep_best and all(retention.score(s.metadata) is None for s in repository.list()):
         # A slip in the key would otherwise remove the very snapshots that it was to keep.
         key = retention.keep_best[0]
         raise click.UsageError(f"no snapshot has a number under {key!r} in its metadata")
-    removed = [SnapshotInfo.of(stored) for stored in folder.prune(dry_run)]
-    kept = len(set(folder.ids()) - {info.id for info in removed})
+    removed = [SnapshotInfo.of(stored) for stored in repository.prune(dry_run)]
+    kept = len(set(repository.ids()) - {info.id for info in removed})
     if as_json:
         output.print_json({"dry_run": dry_run, "removed": removed, "kept": kept})
         return

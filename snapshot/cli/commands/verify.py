@@ -1,5 +1,6 @@
 """`snapshot verify`."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -8,7 +9,7 @@ from functools import partial
 import click
 
 from snapshot.cli import formatting, output
-from snapshot.cli.arguments import DAMAGED, is_file, json_option, place_and_step
+from snapshot.cli.arguments import DAMAGED, json_option, place_and_step
 from snapshot.errors import CorruptError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, StoredSnapshot, open_snapshot
@@ -63,9 +64,9 @@ def _check_one(place: str, step: int | None) -> _Verdict:
     verdict = _check(partial(open_snapshot, place, step))
     if verdict.error is None or verdict.stored is None or not verdict.stored.origin.in_store:
         return verdict
-    folder = Repository(place)
-    others = (id for id in reversed(folder.ids()) if id != verdict.stored.id)
-    whole = next((v.info for v in _check_ids(folder, others) if v.error is None), None)
+    repository = Repository(place)
+    others = (id for id in reversed(repository.ids()) if id != verdict.stored.id)
+    whole = next((v.info for v in _check_ids(repository, others) if v.error is None), None)
     advice = (
         f"The newest whole snapshot is step {whole.step}." if whole else "No snapshot is whole."
     )
@@ -73,15 +74,15 @@ def _check_one(place: str, step: int | None) -> _Verdict:
 
 
 def _check_all(place: str) -> Iterator[_Verdict]:
-    folder = Repository(place)
-    ids = [] if is_file(place) else folder.ids()
-    return _check_ids(folder, ids) if ids else iter([_check_one(place, None)])
+    repository = Repository(place)
+    ids = [] if os.path.isfile(place) else repository.ids()
+    return _check_ids(repository, ids) if ids else iter([_check_one(place, None)])
 
 
-def _check_ids(folder: Repository, ids: Iterable[int]) -> Iterator[_Verdict]:
+def _check_ids(repository: Repository, ids: Iterable[int]) -> Iterator[_Verdict]:
     for id in ids:
         with suppress(FileNotFoundError):  # It has been pruned meanwhile.
-            yield _check(partial(folder.open_id, id))
+            yield _check(partial(repository.open_id, id))
 
 
 def _check(open_it: Callable[[], StoredSnapshot]) -> _Verdict:

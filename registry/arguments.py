@@ -36,6 +36,8 @@ _array_copies: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictio
 
 @dataclass(frozen=True)
 class Call:
+    """One call of a recipe: its arguments, and what they contained at the time."""
+
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     contents: tuple[Rewind, ...]

@@ -9,6 +9,8 @@ _ATTRIBUTE = "__snapshot__"
 
 @dataclass(frozen=True)
 class Declaration:
+    """The attributes of a class that are not saved, and the version of those that are."""
+
     transient: frozenset[str] = frozenset()
     version: int = 1
 

@@ -23,6 +23,8 @@ _MARK = "__snapshot_origin__"
 
 @dataclass(frozen=True)
 class Origin:
+    """The recipe and the call that built one product."""
+
     recipe: Recipe
     call: Call
     inner: "Origin | None"

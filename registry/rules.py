@@ -15,6 +15,8 @@ _FUNCTIONS = ("get_state", "set_state", "migrate", "rebuild", "allocate", "ident
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rule:
+    """What recipes and adapters share: a key, and the functions for a versioned state."""
+
     registrar: str
     name: str
     module: str | None
@@ -82,6 +84,8 @@ class Rule:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe(Rule):
+    """The rule for what one factory returns."""
+
     factory: Callable[..., Any]
 
     def __post_init__(self) -> None:
@@ -92,6 +96,8 @@ class Recipe(Rule):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Adapter(Rule):
+    """The rule for every instance of a type. `Registrar.adapter` describes its fields."""
+
     cls: type
     get_state: Callable[[Any], Any]
     rebuild: Callable[[Any], Any] | None

@@ -29,8 +29,8 @@ class ChunkTable:
     def share(self, turn: int, turns: int) -> ChunkTable:
         """One of `turns` shares of the stored chunks. All turns together cover them all."""
     def without(self, packs: Sequence[int]) -> ChunkTable: ...
-    def index(self, shunned: Mapping[int, int]) -> ChunkIndex:
-        """The chunks to reuse. `shunned` leaves out that many bytes of some packs."""
+    def index(self, repack: Mapping[int, int]) -> ChunkIndex:
+        """The chunks to reuse. `repack` leaves out that many bytes of some packs."""
 
 class ChunkIndex:
     """Stored chunks by hash."""

@@ -18,7 +18,7 @@ from snapshot.core import location
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
-from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.storage import Repository, Retention, StoredSnapshot
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class Store:
             return value
 
         def resume(stored: StoredSnapshot) -> T:
-            value = load_source(Source.of(self.path, stored), checked)
+            value = load_source(LoadSource.of(self.path, stored), checked)
             self._position = stored.step
             return value
 

@@ -1,4 +1,4 @@
-"""Finds today's code for the nodes of a snapshot, before any actor starts."""
+"""Finds today's actor class and names for each node of a snapshot, before any actor starts."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -86,6 +86,8 @@ class _Form(NamedTuple):
 
 
 class Siblings:
+    """The actor classes that were made from one class, and so have one name."""
+
     def __init__(self, newest: ActorClass) -> None:
         self._written = actor_classes.user_class(newest)
         self._has_plain = class_registry.has_plain_actor_class(self._written)

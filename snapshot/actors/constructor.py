@@ -79,6 +79,8 @@ def remote_class(
 
 
 class _Creator:
+    """Stands in for `.remote()`, and adds the hidden `StartArgs` to each creation."""
+
     def __init__(self, actor_class: ActorClass, signature: inspect.Signature) -> None:
         self.actor_class, self.signature = actor_class, signature
 

@@ -5,10 +5,10 @@ from snapshot.actors.class_lookup import find_code
 from snapshot.actors.recovery.records import LiveNodes
 from snapshot.actors.restore import ordering
 from snapshot.actors.restore.coordinator import Restore
-from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.pipeline.source import LoadOptions, LoadSource
 
 
-def load_graph(source: Source, options: LoadOptions) -> codec.Decoded:
+def load_graph(source: LoadSource, options: LoadOptions) -> codec.Decoded:
     needed = list(ordering.heights(source.catalog, 0))
     restore = Restore(source, options, find_code(source.catalog, needed, options.renames))
 

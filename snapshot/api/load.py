@@ -9,7 +9,7 @@ from snapshot.codec.types import rng
 from snapshot.core import location
 from snapshot.core.deadline import limit
 from snapshot.pipeline.selection import select
-from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.storage import StoredSnapshot, naming_newest_whole, open_snapshot
 
 
@@ -41,15 +41,15 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
 
 def load_stored(path: str, stored: StoredSnapshot, options: LoadOptions) -> Any:
     with naming_newest_whole(stored):
-        return load_source(Source.of(path, stored), options)
+        return load_source(LoadSource.of(path, stored), options)
 
 
-def restore(source: Source, **options: Any) -> Any:
+def restore(source: LoadSource, **options: Any) -> Any:
     """As `load`, for a snapshot in memory. The caller's generators are left alone."""
     return load_source(source, LoadOptions.of({**options, "restore_rng": False}))
 
 
-def load_source(source: Source, options: LoadOptions) -> Any:
+def load_source(source: LoadSource, options: LoadOptions) -> Any:
     restores_rng = options.restore_rng and options.select is None
     with ExitStack() as own_generators:
         # Rebuilding draws random numbers, as when a factory initializes a network.
@@ -66,7 +66,7 @@ def load_source(source: Source, options: LoadOptions) -> Any:
         return value
 
 
-def _decode_root(source: Source, options: LoadOptions) -> codec.Decoded:
+def _decode_root(source: LoadSource, options: LoadOptions) -> codec.Decoded:
     root = source.catalog.nodes[0]
     if root.links:
         from snapshot.actors.load import load_graph  # Late, since it imports Ray.

@@ -21,8 +21,8 @@ from snapshot.errors import (
 )
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
-from snapshot.pipeline.sink import MemorySink, Sink, StorageSink
-from snapshot.pipeline.source import Locator, Source
+from snapshot.pipeline.sink import MemorySink, SaveSink, StorageSink
+from snapshot.pipeline.source import LoadSource, Locator
 
 _ATTEMPTS = 5
 """How often a save starts over because another process pruned what it meant to reuse."""
@@ -57,7 +57,7 @@ def save(
 
 def check(obj: object, *, timeout: float | None = DEFAULT_TIMEOUT) -> list[Problem]:
     """A dry run of `save`. Returns every problem; none means that `obj` can be saved whole."""
-    with closing(Sink(Deadline(timeout))) as sink:
+    with closing(SaveSink(Deadline(timeout))) as sink:
         try:
             return list(capture(obj, sink).catalog.losses)
         except UnserializableError as error:
@@ -98,7 +98,7 @@ class SaveRequest:
             warn_of_losses(captured.catalog)
             return self.commit(draft, sink, captured)
 
-    def commit(self, draft: storage.Draft, sink: Sink, captured: Captured) -> SnapshotInfo:
+    def commit(self, draft: storage.Draft, sink: SaveSink, captured: Captured) -> SnapshotInfo:
         sink.finish()
         parts, contents = captured.parts(sink.deadline), captured.catalog.to_contents()
         stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
@@ -107,7 +107,7 @@ class SaveRequest:
         return SnapshotInfo.of(stored)
 
 
-def capture(obj: object, sink: Sink, generators: bool = True) -> Captured:
+def capture(obj: object, sink: SaveSink, generators: bool = True) -> Captured:
     """When this returns, the sink needs nothing more of the live objects."""
     with limit(sink.deadline.timeout):
         if "ray" in sys.modules:
@@ -123,13 +123,13 @@ def capture(obj: object, sink: Sink, generators: bool = True) -> Captured:
     return Captured(Catalog((root,), tuple(encoded.losses)), [slot])
 
 
-def capture_in_memory(obj: object, timeout: float | None = DEFAULT_TIMEOUT) -> Source:
+def capture_in_memory(obj: object, timeout: float | None = DEFAULT_TIMEOUT) -> LoadSource:
     """A snapshot that touches no disk, and leaves out the caller's generators."""
     with closing(MemorySink(Deadline(timeout))) as sink:
         captured = capture(obj, sink, generators=False)
         readers = captured.parts(sink.deadline)
     warn_of_losses(captured.catalog)
-    return Source(captured.catalog, readers.__getitem__, [sum(each.sizes) for each in readers])
+    return LoadSource(captured.catalog, readers.__getitem__, [sum(each.sizes) for each in readers])
 
 
 def warn_of_losses(catalog: Catalog) -> None:

@@ -26,6 +26,8 @@ _SAFETENSORS_DTYPES = {
 
 
 class Npz:
+    """Writes arrays in numpy's `.npz` format."""
+
     def can_hold(self, name: str, layout: inspection.Layout) -> bool:
         return stored_arrays.is_readable(layout) and len(name.encode()) < _ZIP_NAME_BYTES
 
@@ -43,6 +45,8 @@ class Npz:
 
 
 class Safetensors:
+    """Writes arrays in the safetensors format."""
+
     def can_hold(self, name: str, layout: inspection.Layout) -> bool:
         known = layout.dtype.name.removeprefix(">") in _SAFETENSORS_DTYPES
         return known and name != "__metadata__" and stored_arrays.is_readable(layout)

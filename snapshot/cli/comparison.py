@@ -20,6 +20,8 @@ _STEPS_PER_MEMBER = 32
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two snapshots."""
+
     trail: inspection.LazyPath
     old: inspection.Description | None
     new: inspection.Description | None

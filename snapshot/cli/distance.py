@@ -11,6 +11,8 @@ from snapshot.inspection import arrays
 
 @dataclass(frozen=True)
 class Distance:
+    """How far apart two arrays are."""
+
     elements: int
     differing: int
     """Bit for bit."""

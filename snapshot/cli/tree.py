@@ -16,6 +16,8 @@ Member = tuple[str, inspection.Value]
 
 @dataclass(eq=False)
 class Row:
+    """One value of the tree that `inspect` shows."""
+
     trail: inspection.LazyPath
     value: inspection.Description
     holders: tuple[inspection.Description, ...]
@@ -28,6 +30,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Extent:
+    """How much of the tree the user asked for."""
+
     depth: int | None
     limit: int | None
     internals: bool

@@ -30,6 +30,8 @@ class _Fill:
 
 
 class DeepPickler(Pickler):
+    """A pickler whose recursion does not grow with the depth of the graph."""
+
     def __init__(self, root: object, options: Options) -> None:
         super().__init__(root, options)
         self._planned: dict[int, Reduction] = {}

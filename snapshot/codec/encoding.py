@@ -26,6 +26,8 @@ _TOO_DEEP = "it holds a chain too long to follow: keep the links in a list, or m
 
 @dataclass(frozen=True)
 class Encoded:
+    """One graph as blobs, with all that the caller must save or report beside them."""
+
     blobs: list[Blob]
     """Borrowed from the live objects, and so valid only while those stay as they are."""
     header: dict[str, Any]

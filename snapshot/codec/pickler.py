@@ -53,6 +53,8 @@ class Shared:
 
 @dataclass(frozen=True)
 class Options:
+    """The keywords of `encode`, which describes them."""
+
     external_types: tuple[type, ...]
     in_place: bool
     share: bool

@@ -106,6 +106,8 @@ class _ByteSource:
 
 @dataclass(frozen=True)
 class _Place:
+    """Where the elements of one stored array lie."""
+
     layout: Layout
     dtype: np.dtype
     memory: _ByteSource

@@ -16,6 +16,8 @@ _DEPTH = 32
 
 @dataclass(frozen=True)
 class Dtype:
+    """The type of a stored array's elements."""
+
     name: str
     itemsize: int
     description: Any = None

@@ -1,4 +1,4 @@
-"""What a value holds besides its members: a constant, a long string or the elements of an array."""
+"""What is known of one saved value: its members, and a constant, a long string or an array."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,8 @@ from snapshot.inspection.streams import ParsedStream, Value
 
 @dataclass(frozen=True)
 class Constant:
+    """A value that the stream holds as a literal."""
+
     value: Any
     """None, a bool, a number, a `str` or `bytes`."""
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Window(NamedTuple):
+    """A range of a blob's bytes."""
+
     start: int
     stop: int
 

@@ -30,6 +30,8 @@ _FIRST_DATA_BLOB = 2
 
 
 class Value(NamedTuple):
+    """One saved value: a term, and the stream that it is in."""
+
     part: "ParsedStream"
     term: Any
     """A `Term`, or a constant."""

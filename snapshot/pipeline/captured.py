@@ -13,6 +13,8 @@ from snapshot.pipeline.sink import PartFuture
 
 @dataclass(frozen=True)
 class Captured:
+    """The catalog of a save, and its parts as they come to be stored."""
+
     catalog: Catalog
     part_futures: Sequence[PartFuture]
     """One for each part."""

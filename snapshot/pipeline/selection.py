@@ -6,10 +6,10 @@ from typing import Any
 from snapshot import inspection
 from snapshot.core.catalog import Kind, Node
 from snapshot.inspection.selection import narrow
-from snapshot.pipeline.source import Source
+from snapshot.pipeline.source import LoadSource
 
 
-def select(source: Source, path: str) -> Source:
+def select(source: LoadSource, path: str) -> LoadSource:
     """The other nodes keep their numbers: a restore starts only those that the root reaches."""
     _, value = inspection.find(
         inspection.ParsedSnapshot(source.catalog, source.reader).root(), path

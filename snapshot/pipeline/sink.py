@@ -20,7 +20,7 @@ def filled(part: object) -> PartFuture:
     return future
 
 
-class Sink:
+class SaveSink:
     """Takes the driver's parts, and keeps none: a dry run."""
 
     write_handle: WriteHandle | None = None
@@ -63,14 +63,18 @@ class Sink:
             self._cleanups.pop()()
 
 
-class MemorySink(Sink):
+class MemorySink(SaveSink):
+    """Keeps a copy of each part in memory, for `clone`."""
+
     keeps = True
 
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
         _fill(futures, [MemoryReader(blobs) for blobs in parts])
 
 
-class StorageSink(Sink):
+class StorageSink(SaveSink):
+    """Writes each part into a draft at once."""
+
     write_handle: WriteHandle
     keeps = True
 

@@ -63,7 +63,7 @@ class Locator:
 
 
 @dataclass(frozen=True)
-class Source:
+class LoadSource:
     """A snapshot, in storage or in memory."""
 
     catalog: Catalog

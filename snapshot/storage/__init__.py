@@ -1,7 +1,7 @@
 """Bytes on disk: manifests, packs, back ends and retention. Knows no objects and no Ray.
 
 A snapshot is a manifest and some parts, and a part is a list of blobs. A save begins a draft,
-sends its ticket to each process that has parts to write, and commits what they return.
+sends its write handle to each process that has parts to write, and commits what they return.
 """
 
 from typing import TypeAlias

@@ -48,7 +48,7 @@ def after_commit(
 
 
 def forget(backend: Backend) -> None:
-    """After a prune by other rules, which the ledger knows nothing of."""
+    """After a prune by other rules, which the remembered usage knows nothing of."""
     _usage_by_store.pop(backend, None)
 
 

@@ -1,4 +1,4 @@
-"""Where a snapshot was read from, and what to say when reading it fails."""
+"""Turns a failed read into an error that names the damaged file, and marks damaged packs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +15,8 @@ from snapshot.storage.format.manifest import Pack
 
 @dataclass(frozen=True)
 class SnapshotFile:
+    """The single file or the manifest that a snapshot was read from."""
+
     backend: Backend
     name: str
     """Of the single file, or of the store's manifest."""

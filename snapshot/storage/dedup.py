@@ -1,4 +1,7 @@
-"""Decides which chunks of the newest snapshot a save may point to instead of writing."""
+"""Deduplication: which chunks of the newest snapshot a save may point to instead of writing.
+
+Planning that also scrubs a share of the old chunks, and repacks those in packs of much waste.
+"""
 
 import errno
 from collections.abc import Mapping
@@ -22,7 +25,7 @@ _NEGLIGIBLE_WASTE = 1 << 20
 
 @dataclass(frozen=True)
 class DedupPlan:
-    """Small enough for a ticket: each writer reads the base's chunk table for itself."""
+    """Small enough for a write handle: each writer reads the base's chunk table for itself."""
 
     base: int
     pack_count: int

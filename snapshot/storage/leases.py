@@ -1,6 +1,6 @@
 """The empty files by which drafts ask pruners to spare what they need.
 
-A hold is no lock. It keeps nobody waiting, and it lapses by the count of commits, not by a clock.
+A lease is no lock. It keeps nobody waiting, and it lapses by the count of commits, not by a clock.
 """
 
 import re
@@ -11,15 +11,17 @@ from snapshot.storage.backends.base import Backend
 from snapshot.storage.format import file_names
 
 LEASE_COMMITS = 8
-"""A hold lapses when this many snapshots have followed the one that it names."""
+"""A lease lapses when this many snapshots have followed the one that it names."""
 
 _NAME = re.compile(rf"([0-9]{{12}})_({file_names.DRAFT_NAME.pattern})_([0-9a-f-]+)")
 
 
 @dataclass(frozen=True)
 class Lease:
+    """One draft's request that pruners spare its packs and the snapshot that it builds on."""
+
     id: int
-    """The newest snapshot when the hold was placed. It and the next are spared."""
+    """The newest snapshot when the lease was placed. It and the next are spared."""
     draft: str
     """Whose packs are spared."""
     owner: str
@@ -35,6 +37,8 @@ class Lease:
 
 @dataclass(frozen=True)
 class Leases:
+    """The leases of a store, as one listing found them."""
+
     live: list[Lease]
     lapsed: list[Lease]
 

@@ -14,6 +14,8 @@ from snapshot.storage.stored_snapshot import StoredSnapshot
 
 @dataclass(frozen=True)
 class SnapshotListing:
+    """Finds and opens the manifests of one store."""
+
     backend: Backend
 
     def newest_id(self) -> int:

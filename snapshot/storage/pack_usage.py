@@ -14,6 +14,8 @@ from snapshot.storage.stored_snapshot import StoredSnapshot
 
 @dataclass
 class PackUsage:
+    """The snapshots of a store, and how many of them use each pack."""
+
     entries: dict[int, RetentionEntry] = field(default_factory=dict)
     """By id, oldest first."""
     unreadable: set[int] = field(default_factory=set)

@@ -22,6 +22,8 @@ PackListing = dict[str, set[str]]
 
 @dataclass(frozen=True)
 class Pruner:
+    """Applies a retention to one store."""
+
     listing: SnapshotListing
     retention: Retention
 
@@ -53,7 +55,7 @@ class Pruner:
         return None
 
     def prune_known(self, usage: PackUsage, newest: int) -> PackUsage | None:
-        """`prune` without its long listings, for a ledger that is complete up to `newest`."""
+        """`prune` without its long listings, for a usage that is complete up to `newest`."""
         backend = self.listing.backend
         leases = list_leases(backend, newest)
         if leases.lapsed or usage.unreadable or damaged_packs(backend):
@@ -94,7 +96,7 @@ class Pruner:
         """Remove the packs that no snapshot and no draft needs, and the marks of what is gone."""
         used = set(usage.users)
         # An unreadable manifest may need any pack up to its own. Packs from beyond the newest mean
-        # that manifests have gone missing, unless a hold shows that their save never ended.
+        # that manifests have gone missing, unless a lease shows that their save never ended.
         accounted_for = range(max(usage.unreadable, default=0) + 1, newest + 1)
         idle = {draft for draft in pack_listing if file_names.first_id(draft) in accounted_for}
         idle |= {

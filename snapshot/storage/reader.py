@@ -62,7 +62,7 @@ class PartReader:
         self._fill([(start + offset, view)], progress)
 
     def streams(self) -> list["StoredBlob"]:
-        """The blobs in a form that a ticket can write, for copying in bounded memory."""
+        """The blobs in a form that a write handle can write, for copying in bounded memory."""
         return [StoredBlob(self, index, size) for index, size in enumerate(self.sizes)]
 
     def _fill(self, targets: list[tuple[int, memoryview]], progress: Progress | None) -> None:
@@ -91,6 +91,8 @@ class PartReader:
 
 @dataclass(frozen=True)
 class StoredBlob:
+    """A blob of one snapshot, as input to the save of another."""
+
     reader: PartReader
     index: int
     nbytes: int

@@ -24,6 +24,8 @@ Snapshots = list[StoredSnapshot]
 
 
 class Repository:
+    """The stored side of a `Store`: begins drafts, and lists, opens and prunes snapshots."""
+
     def __init__(
         self, path: Location, retention: Retention | None = None, *, compress: bool = True
     ) -> None:

@@ -39,6 +39,8 @@ _MOST_TURNS = 100
 
 @dataclass(frozen=True)
 class StoredSnapshot:
+    """Gives the labels, the catalog and a reader for each part of one snapshot."""
+
     origin: SnapshotFile
     header: FileHeader = field(repr=False)
     summary: Summary = field(repr=False)

@@ -23,6 +23,8 @@ from snapshot.storage.write_handle import StoreWriteHandle
 
 
 class StoreDraft:
+    """A save in progress. Closing it without a commit removes what it wrote."""
+
     def __init__(self, listing: SnapshotListing, retention: Retention, compress: bool) -> None:
         self._listing, self._backend = listing, listing.backend
         self._retention = retention
@@ -59,7 +61,7 @@ class StoreDraft:
         if not self._in_doubt:
             self._end(keep=())
             return
-        # The holds stay, and lead a later save to find out. Until then an object store may still
+        # The leases stay, and lead a later save to find out. Until then an object store may still
         # carry out the request, so there the draft must not look abandoned.
         self._ended = True
         if not self._backend.remote:
@@ -103,7 +105,7 @@ class StoreDraft:
         return stored
 
     def _lease_newest(self, newest: int) -> Lease:
-        """A hold counts only if its snapshot is still the newest once pruners can see it."""
+        """A lease counts only if its snapshot is still the newest once pruners can see it."""
         while True:
             lease = Lease(newest, self._name, owners.this_process())
             self._leases.append(lease)
@@ -159,7 +161,7 @@ class StoreDraft:
             return False
 
     def _end(self, keep: Sequence[Pack]) -> None:
-        """Remove the other packs, then the holds. If that fails, the holds show what is left."""
+        """Remove the other packs, then the leases. If that fails, the leases show what is left."""
         self._ended = True
         with suppress(OSError):
             if self._leases:

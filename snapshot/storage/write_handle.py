@@ -22,6 +22,8 @@ _LEAST_PACK_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class StoreWriteHandle:
+    """Lets any process that can reach the store add parts to a draft."""
+
     backend: Backend
     lease: Lease
     reuse: DedupPlan | None

@@ -16,6 +16,8 @@ PYTHON = "{}-{}.{}".format(sys.implementation.name, *sys.version_info[:2])
 
 @dataclass
 class Header:
+    """The names, rules and versions that one stream uses."""
+
     python: str = PYTHON
     names: set[str] = field(default_factory=set)
     """Classes, functions and constants as `module:Qualified.name`, and modules as `module:`."""

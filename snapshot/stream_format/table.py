@@ -10,6 +10,8 @@ _PLACE_BYTES = 1024
 
 
 class LazyTable:
+    """Reads the table of a stream that is not trusted, in bounded memory."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         self._starts: list[int] = []

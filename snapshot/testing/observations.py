@@ -20,6 +20,8 @@ _Steps = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
+    """One value of an observation, in a form that compares exactly."""
+
     text: str
     """Says all about a scalar; the type of a container; the dtype and shape of an array."""
     array: np.ndarray | None = None

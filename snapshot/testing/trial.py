@@ -17,6 +17,8 @@ SNAPSHOT, TRIAL, OBSERVED = "snapshot", "trial", "observed"
 
 @dataclass(frozen=True)
 class Trial:
+    """What the new process needs to load the copy and step it."""
+
     step: Callable[[Any], object]
     observe: Callable[[Any], object]
     steps: int

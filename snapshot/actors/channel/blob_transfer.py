@@ -54,6 +54,8 @@ class Uploads:
 
 
 class _Inflow:
+    """Receives the blobs that one actor uploads, a window at a time."""
+
     def __init__(self, connection: Connection, deadline: Deadline) -> None:
         self._connection, self._deadline = connection, deadline
         self._window = memoryview(bytearray(_WINDOW_BYTES))

@@ -1,7 +1,7 @@
 """A private connection from an actor to the process that saves or loads it.
 
 Ray's calls cannot reach an actor in the middle of a method, report progress, or carry a stream.
-An actor dials only when it needs one of these. The line ends when the saver does, which is how a
+An actor dials only when it needs one of these. It ends when the saver does, which is how a
 parked actor learns that it may go on.
 """
 
@@ -114,10 +114,10 @@ class ListenerAddress:
 
 
 class Listener:
-    """The driver's end: answers each line on a thread of its own, by the caller's purpose."""
+    """The driver's end: answers each connection on a thread of its own, by the caller's purpose."""
 
     def __init__(self, deadline: Deadline) -> None:
-        self.handlers: dict[str, Callable[..., None]] = {"pulse": self._take_heartbeats}
+        self.handlers: dict[str, Callable[..., None]] = {"heartbeat": self._take_heartbeats}
         self._deadline = deadline
         self._connections: set[Connection] = set()
         self._closed = False
@@ -127,7 +127,7 @@ class Listener:
         self.address = ListenerAddress(
             host, self._listener.getsockname()[1], *secrets, deadline.timeout
         )
-        threading.Thread(target=self._accept, name="snapshot-switchboard", daemon=True).start()
+        threading.Thread(target=self._accept, name="snapshot-listener", daemon=True).start()
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -178,7 +178,7 @@ def _listen(host: str) -> socket.socket:
 class Heartbeat:
     """A progress callback for an actor: tells the driver that bytes are moving.
 
-    Quick work never dials. If the driver goes away later, the next pulse aborts the work.
+    Quick work never dials. If the driver goes away later, the next beat aborts the work.
     """
 
     def __init__(self, address: ListenerAddress | None) -> None:
@@ -193,7 +193,7 @@ class Heartbeat:
         self._due = time.monotonic() + self._interval
         if self._connection is None:
             try:
-                self._connection = self._address.dial("pulse")
+                self._connection = self._address.dial("heartbeat")
             except OSError:
                 self._address = None  # The work can still finish within the driver's deadline.
                 return

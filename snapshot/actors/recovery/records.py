@@ -26,6 +26,8 @@ from snapshot.storage import Vanished
 
 @dataclass
 class _Posted:
+    """A recovery record that this process has put in the cluster's key-value store."""
+
     actors: set[bytes]
     """Those that would recover from it."""
     shared: list[ray.ObjectRef]

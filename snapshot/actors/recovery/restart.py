@@ -12,7 +12,7 @@ from snapshot.actors.restore.coordinator import Restore
 from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import RestoreError
-from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
@@ -39,7 +39,7 @@ def _recover(instance: Any) -> None:
     if record is None:
         raise RestoreError("no snapshot holds it yet")
     own = next((n for n, (each, _) in record.actors.items() if each == identity))
-    source = Source.of(record.locator.path, record.locator.open())
+    source = LoadSource.of(record.locator.path, record.locator.open())
     built = {n: gcs.placement_group(group) for n, group in record.groups.items()}
     for number, (each, loan) in record.actors.items():
         if gcs.actor_state(each) != "DEAD":

@@ -1,1 +1,1 @@
-"""Loading: checks a snapshot against the cluster and brings its actors back. Start at `run`."""
+"""Loading: checks a snapshot against the cluster and brings its actors back."""

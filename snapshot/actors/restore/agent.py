@@ -15,6 +15,8 @@ from snapshot.core.deadline import limit
 
 @dataclass(frozen=True)
 class FillRequest:
+    """All that an empty actor needs to read and decode its own state."""
+
     part: int
     reader: Any
     header: dict[str, Any]

@@ -28,7 +28,7 @@ from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import ActorInfo
-from snapshot.pipeline.source import LoadOptions, Source
+from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
@@ -51,7 +51,7 @@ class ResolvedCode:
 class Restore:
     """One load of the nodes that `start` reaches."""
 
-    source: Source
+    source: LoadSource
     options: LoadOptions
     code: ResolvedCode
     start: int = 0

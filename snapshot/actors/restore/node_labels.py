@@ -10,6 +10,8 @@ _SELECTOR = re.compile(r"(?P<negated>!?)(?:in\((?P<several>.*)\)|(?P<one>.*))")
 
 @dataclass(frozen=True)
 class Condition:
+    """One demand on a node's labels."""
+
     key: str
     values: tuple[str, ...] | None
     """`None` for any value."""

@@ -11,6 +11,8 @@ Strand = threading.Thread | asyncio.Task[Any]
 
 @dataclass(slots=True, eq=False)
 class RunningCall:
+    """A call of an actor's method that has begun and not ended."""
+
     method: str
     task: Any
     """Ray's id for the call."""

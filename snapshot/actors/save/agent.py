@@ -22,6 +22,8 @@ Version = tuple[bytes, int, int]
 
 @dataclass(frozen=True)
 class ActorStatus:
+    """How busy an actor is, as it tells the saver."""
+
     version: Version
     running: tuple[str, ...]
     """Its methods that are neither finished nor parked."""
@@ -49,13 +51,15 @@ class CaptureRequest:
 
 @dataclass(frozen=True)
 class CaptureReply:
+    """An actor's status, and the nodes that it captured if it was asked and had not moved."""
+
     status: ActorStatus
     encoded_nodes: dict[Key, EncodedNode] = field(default_factory=dict)
 
 
 def status() -> ActorStatus:
     # In this order: what starts after the version is read shows in the next one, and what a call
-    # sends before it ends is in the outbox by then.
+    # sends before it ends is on record by then.
     version = (runtime.incarnation, runtime.started, runtime.outgoing.sent)
     calls = runtime.calls()
     parked = set(runtime.resting())
@@ -70,23 +74,27 @@ def status() -> ActorStatus:
     )
 
 
-def visit(instance: Any, order: CaptureRequest | None) -> CaptureReply:
-    if order is None:
+def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply:
+    if request is None:
         return CaptureReply(status())
-    with runtime.frozen(), order.settings.applied():
+    with runtime.frozen(), request.settings.applied():
         now = status()
-        if now.running or now.version != order.version:
+        if now.running or now.version != request.version:
             return CaptureReply(now)
-        own = encode_node(instance, in_place=True, generators=True, by_value=order.by_value)
+        own = encode_node(instance, in_place=True, generators=True, by_value=request.by_value)
         own.spec = spec = _spec(instance, now)
         shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
         encoded_nodes = {
-            key: own if key[0] is Kind.ACTOR else encode_node(shared[key], by_value=order.by_value)
-            for key in order.keys
+            key: own
+            if key[0] is Kind.ACTOR
+            else encode_node(shared[key], by_value=request.by_value)
+            for key in request.keys
             if key[0] is Kind.ACTOR or key in shared
         }
         for encoded in encoded_nodes.values():
-            encoded.payload = None if encoded.problems else order.delivery.deliver(encoded.payload)
+            encoded.payload = (
+                None if encoded.problems else request.delivery.deliver(encoded.payload)
+            )
             if not (spec.declaration and spec.declaration.recover):
                 # Only a recovery needs the driver to hold shared objects themselves.
                 encoded.links = [

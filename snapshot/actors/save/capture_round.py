@@ -1,4 +1,4 @@
-"""What a cut needs once it meets an actor, and the wave that captures the actors."""
+"""The second half of each round of a cut: the actors that are idle capture their state."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,11 +12,13 @@ from snapshot.actors.save.agent import CaptureRequest, Version
 from snapshot.actors.save.nodes import EncodedNode, Key
 from snapshot.actors.save.peers import Peer, Peers
 from snapshot.actors.save.quiescence import Quiescence, tick
-from snapshot.pipeline.sink import Sink
+from snapshot.pipeline.sink import SaveSink
 
 
 class CaptureRound:
-    def __init__(self, sink: Sink, cleanup: ExitStack) -> None:
+    """Asks the idle actors for their state, and owns the connections that this takes."""
+
+    def __init__(self, sink: SaveSink, cleanup: ExitStack) -> None:
         self._deadline = sink.deadline
         listener = Listener(sink.deadline)
         sink.on_close(listener.close)  # Background writes report after the cut has ended.
@@ -29,19 +31,19 @@ class CaptureRound:
         cleanup.callback(self.quiescence.close)
         cleanup.enter_context(runtime.outgoing.other_threads_held())
 
-    def order(self, member: Peer, keys: list[Key], wanted: bool) -> None:
+    def request(self, member: Peer, keys: list[Key], wanted: bool) -> None:
         """With no keys, the actor only confirms that it has not moved."""
         assert member.status is not None
         how = self.receiver.delivery(wanted)
-        order = CaptureRequest(
+        request = CaptureRequest(
             member.status.version, tuple(keys), how, self._settings, self._by_value
         )
-        self.peers.ask(member, order if keys else None)
+        self.peers.ask(member, request if keys else None)
 
     def gather(
         self, members: list[Peer], keep: Callable[[Key, EncodedNode, Version], None]
     ) -> bool:
-        """Wait for the replies to `order`. Says whether each actor was as it had been."""
+        """Wait for the replies to `request`. Says whether each actor was as it had been."""
         self._deadline.touch()
         unmoved = 0
         while waiting := [member for member in members if member.question is not None]:
@@ -53,7 +55,7 @@ class CaptureRound:
                 }
                 for key, encoded in encoded_nodes.items():
                     keep(key, encoded, reply.status.version)
-                ordered = len(member.order.keys) if member.order else 0
+                ordered = len(member.request.keys) if member.request else 0
                 if (
                     before
                     and before.version == reply.status.version
@@ -70,7 +72,7 @@ class CaptureRound:
 
     def _names_hold(self, encoded: EncodedNode, member: Peer) -> bool:
         """An actor cannot tell what the main script has. What it lacks goes by value next round."""
-        told = member.order.by_value if member.order else frozenset()
+        told = member.request.by_value if member.request else frozenset()
         missing = codec.refuted(encoded.claims) - told
         self._by_value |= missing
         return not missing

@@ -23,7 +23,7 @@ from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import BusyError, Problem, UnserializableError
 from snapshot.pipeline.captured import Captured
-from snapshot.pipeline.sink import Sink
+from snapshot.pipeline.sink import SaveSink
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
@@ -34,17 +34,19 @@ _FEWEST_ROUNDS = 8
 """However slow the rounds are, a cut gets this many before its time counts as wasted."""
 
 
-def capture(obj: object, sink: Sink, generators: bool) -> Captured:
+def capture(obj: object, sink: SaveSink, generators: bool) -> Captured:
     """Give the sink the state of `obj` and of all that it reaches."""
     try:
-        return _Cut(NodeGraph(encode_own_node(obj, generators=generators)), sink).take()
+        return _ConsistentCut(NodeGraph(encode_own_node(obj, generators=generators)), sink).take()
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # An error that is kept must keep no actor.
         raise
 
 
-class _Cut:
-    def __init__(self, graph: NodeGraph, sink: Sink) -> None:
+class _ConsistentCut:
+    """One save's rounds of waiting and capturing, until every node is of the same instant."""
+
+    def __init__(self, graph: NodeGraph, sink: SaveSink) -> None:
         self._graph, self._sink = graph, sink
         self._cleanup = ExitStack()
         self._capture_round: CaptureRound | None = None
@@ -154,7 +156,7 @@ class _Cut:
         for key, member in members.items():
             assert member.status is not None
             keys = [key] * (self._versions.get(key) != member.status.version) + held.get(key, [])
-            self._actors().order(member, keys, wanted=not self._problems)
+            self._actors().request(member, keys, wanted=not self._problems)
         for node in nodes:
             if node.key not in self._graph.encoded_nodes and (encoded := self._encode_here(node)):
                 self._keep(node, encoded)

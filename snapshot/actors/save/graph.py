@@ -1,4 +1,4 @@
-"""The pieces that a cut has gathered, as a graph from the root, and at last as a catalog."""
+"""The nodes that a cut has gathered, as a graph from the root, and at last as a catalog."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -36,11 +36,13 @@ class Reached:
 
 
 class NodeGraph:
+    """The nodes that a cut has encoded so far, and the links between them."""
+
     def __init__(self, root: EncodedNode) -> None:
         self.encoded_nodes = {ROOT: root}
 
     def walk(self) -> list[Reached]:
-        """Every node that the pieces at hand lead to, breadth first."""
+        """Every node that those at hand lead to, breadth first."""
         reached = [Reached(ROOT, "", None, ROOT)]
         seen = {ROOT}
         for node in reached:
@@ -135,5 +137,5 @@ class NodeGraph:
 
 
 def located(problems: list[Problem], path: str) -> list[Problem]:
-    """A piece's problems, with their paths from the root."""
+    """A node's problems, with their paths from the root."""
     return [replace(problem, path=paths.join(path, problem.path)) for problem in problems]

@@ -27,9 +27,11 @@ _EXTERNAL_TYPES = (ActorHandle, ray.ObjectRef, ActorClass, PlacementGroup, ray.O
 
 @dataclass(frozen=True)
 class Link:
+    """A reference from one node to another."""
+
     key: Key
     path: str
-    """From the piece that holds it."""
+    """From the node that holds it."""
     target: Any = None
     """The handle, the ref or the shared object; for a class, its `ActorSpec`."""
     weak: bool = False
@@ -54,6 +56,8 @@ class ActorSpec:
 
 @dataclass
 class EncodedNode:
+    """The encoded state of the root, an actor, a ref's value or a shared object."""
+
     header: dict[str, Any] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

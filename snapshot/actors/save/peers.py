@@ -1,4 +1,4 @@
-"""The driver's channel to each actor of a cut: a Ray call, or the line of one that loops."""
+"""The driver's channel to each actor of a cut: a Ray call, or the connection of one that loops."""
 
 import pickle
 import queue
@@ -37,13 +37,13 @@ class Peer:
     death: str | None = None
     trouble: str | None = None
     """The latest reason why it put the cut off."""
-    order: agent.CaptureRequest | None = None
+    request: agent.CaptureRequest | None = None
     question: Any = None
-    """The ref or future of the visit that it has not answered yet."""
+    """The ref or future of the request that it has not answered yet."""
 
 
 class _ParkedConnection:
-    """The driver's end of a looping actor's line."""
+    """The driver's end of a looping actor's connection."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -65,6 +65,8 @@ class _ParkedConnection:
 
 
 class Peers:
+    """Sends requests to the actors of a cut, and collects their replies."""
+
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._members: dict[bytes, Peer] = {}
@@ -91,14 +93,14 @@ class Peers:
         parked = self._parked_connections.get(member.identity)
         return parked if parked and not parked.ended else None
 
-    def ask(self, member: Peer, order: agent.CaptureRequest | None = None) -> None:
-        member.order = order
+    def ask(self, member: Peer, request: agent.CaptureRequest | None = None) -> None:
+        member.request = request
         if parked := self._parked(member):
             member.question = futures.Future()
-            parked.orders.put((("visit", order), member.question))
+            parked.orders.put((("visit", request), member.question))
         else:
             with suppress(exceptions.PendingCallsLimitExceeded):
-                member.question = control.send(member.handle, agent.visit, order)
+                member.question = control.send(member.handle, agent.serve_request, request)
 
     def answers(
         self, members: list[Peer], seconds: float
@@ -127,7 +129,7 @@ class Peers:
         is_parked = self._parked(member) is not None
         if is_parked and isinstance(member.question, ray.ObjectRef):
             ray.cancel(member.question)  # It is queued behind a call that never ends.
-            self.ask(member, member.order)
+            self.ask(member, member.request)
         elif not is_parked and isinstance(member.question, futures.Future):
             member.question = member.question if member.question.done() else None
 

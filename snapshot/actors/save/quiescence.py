@@ -61,6 +61,8 @@ class _ReleasePolicy:
 
 
 class Quiescence:
+    """Polls the actors until all are idle, and explains why if they never are."""
+
     def __init__(self, peers: Peers, deadline: Deadline) -> None:
         self.peers, self.deadline = peers, deadline
         self._lows: dict[object, int] = {}
@@ -177,7 +179,7 @@ def _explain(member: Peer, running: dict[bytes, list[str]]) -> str:
         return phase
     if methods := [m for m in running.get(member.identity, ()) if m not in control.OWN_METHODS]:
         return f"running {_names(methods)}"
-    if member.order is not None:
+    if member.request is not None:
         return "capturing its state"
     return member.trouble or "did not answer"
 

@@ -1,7 +1,7 @@
 """`safepoint()`: how an actor that loops forever stops for a cut, and goes on after it.
 
 Ray cannot deliver a call to such an actor. So the first safepoint starts a thread that watches
-for a saver's notice, dials the saver and takes its orders over the line.
+for a saver's notice, dials the saver and takes its requests over that connection.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ PING_SECONDS = 1.0
 _WATCH_SECONDS = 0.1
 _ASYNC_POLL_SECONDS = 0.002
 _SILENCE_SECONDS = 15.0
-"""A saver whose machine has vanished closes no line. After this long the actor goes on."""
+"""A saver whose machine has vanished closes no connection. After this long the actor goes on."""
 
 _log = logging.getLogger("snapshot")
 
@@ -169,8 +169,8 @@ def _serve(connection: Connection) -> None:
             match connection.receive():
                 case Release(seconds):
                     runtime.pause.release(seconds, still_wanted=True)
-                case ("visit", order):
-                    outcome = _visit(order)
+                case ("visit", request):
+                    outcome = _serve_parked(request)
                     if isinstance(outcome, agent.CaptureReply) and outcome.encoded_nodes:
                         # Handles and refs cross processes only through Ray.
                         lent.append(ray.put(outcome))
@@ -182,11 +182,11 @@ def _serve(connection: Connection) -> None:
         runtime.pause.release(0, still_wanted=False)
 
 
-def _visit(order: agent.CaptureRequest | None) -> agent.CaptureReply | BaseException:
-    if order is not None:
+def _serve_parked(request: agent.CaptureRequest | None) -> agent.CaptureReply | BaseException:
+    if request is not None:
         done: futures.Future[agent.CaptureReply] = futures.Future()
         with runtime.pause.changed:
-            runtime.pause.job = (order, done)
+            runtime.pause.job = (request, done)
             runtime.pause.changed.notify_all()
         while any(call.parked for call in runtime.calls()) or not done.cancel():
             if futures.wait([done], _WATCH_SECONDS).done:
@@ -200,6 +200,6 @@ def _run_job() -> None:
         job, runtime.pause.job = runtime.pause.job, None
     if job and job[1].set_running_or_notify_cancel():
         try:
-            job[1].set_result(agent.visit(runtime.instance, job[0]))
+            job[1].set_result(agent.serve_request(runtime.instance, job[0]))
         except Exception as error:
             job[1].set_exception(error)

@@ -11,7 +11,7 @@ from snapshot.actors.channel import blob_transfer
 from snapshot.actors.channel.connection import Connection, Heartbeat, Listener, ListenerAddress
 from snapshot.codec import MemoryReader
 from snapshot.errors import SnapshotError
-from snapshot.pipeline.sink import PartFuture, Sink, filled
+from snapshot.pipeline.sink import PartFuture, SaveSink, filled
 from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_pieces, blob_size
 
 _REPLY_BYTES = 64 << 10
@@ -65,7 +65,7 @@ class Delivery:
 class Receiver:
     """The driver's end."""
 
-    def __init__(self, sink: Sink, listener: Listener) -> None:
+    def __init__(self, sink: SaveSink, listener: Listener) -> None:
         self._sink, self._address = sink, listener.address
         self._promised: dict[bytes, PartFuture] = {}
         listener.handlers["promise"] = self._await_promise
@@ -96,8 +96,8 @@ class Receiver:
             future.set_result(outcome)
 
 
-def future_for(payload: Any, sink: Sink, receiver: Receiver | None) -> PartFuture:
-    """Turn whatever a piece's payload has become into a slot."""
+def future_for(payload: Any, sink: SaveSink, receiver: Receiver | None) -> PartFuture:
+    """Turn whatever a node's payload has become into a future."""
     if isinstance(payload, list):
         return sink.add(payload)
     if isinstance(payload, Promise) and receiver:

@@ -79,12 +79,14 @@ def _run_in_workers(
 
 @dataclass(frozen=True)
 class _InjectedCall:
+    """Runs `work` inside a worker's loop when the worker unpickles it."""
+
     loop: WorkerLoop
     work: Callable[..., Any]
     argument: bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.loop, self.work, self.argument)
+        return _run_injected, (self.loop, self.work, self.argument)
 
 
 def _receive(pipe: Connection, number: int) -> tuple[bool, Any]:
@@ -97,7 +99,7 @@ def _receive(pipe: Connection, number: int) -> tuple[bool, Any]:
     return replies[0]
 
 
-def _arrive(loop: WorkerLoop, work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
+def _run_injected(loop: WorkerLoop, work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
     frame = sys._getframe(1)
     wanted = {loop.pipe, *loop.variables}
     while not wanted <= {

@@ -1,4 +1,4 @@
-"""Takes and gives state wherever an object lives: in this process, or in an actor."""
+"""Takes state from a source and gives it to a target, be each in this process or an actor."""
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -14,6 +14,8 @@ from snapshot.errors import Problem, SnapshotError
 
 @dataclass(frozen=True)
 class Taken:
+    """A copy of one source's state, on its way to a target."""
+
     state: Any
     """A `Frozen`, or the ref of one: from actor to actor it does not pass through the caller."""
     links: dict[int, tuple[str, object]]

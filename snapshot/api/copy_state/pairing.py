@@ -12,6 +12,8 @@ from snapshot.errors import ROOT, Problem, UnserializableError
 
 @dataclass(frozen=True)
 class Transfer:
+    """One state, and the object or actor that it will overwrite."""
+
     target: object
     taken: endpoints.Taken
     replacements: dict[int, object]
@@ -20,6 +22,8 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Plan:
+    """Every transfer of one `copy_state`, holders first."""
+
     transfers: list[Transfer]
     losses: list[Problem]
 

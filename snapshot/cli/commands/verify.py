@@ -17,6 +17,8 @@ from snapshot.storage import Repository, StoredSnapshot, open_snapshot
 
 @dataclass(frozen=True)
 class _Verdict:
+    """The outcome of verifying one snapshot."""
+
     stored: StoredSnapshot | None
     info: SnapshotInfo | None
     error: str | None

@@ -1,4 +1,4 @@
-"""Code that has no name, and so is saved by value: lambdas, closures and local classes."""
+"""Saves the code that has no name (lambdas, closures and local classes), and loads all code."""
 
 import dis
 import marshal

@@ -21,6 +21,8 @@ class Target:
 
 
 class Renames:
+    """Maps the names in a snapshot to what the user says they are today."""
+
     def __init__(self, renames: Mapping[str, Any]) -> None:
         if not isinstance(renames, Mapping):
             raise TypeError(

@@ -97,6 +97,8 @@ def check_header(header: Mapping[str, Any], cls: type) -> None:
 
 
 class _Binder:
+    """Looks up each name, rule and version of some headers, and collects what is amiss."""
+
     def __init__(self, renames: Renames, known: Mapping[str, Any], strict: bool) -> None:
         self.bindings = Bindings()
         self.faults: list[tuple[str, str]] = []

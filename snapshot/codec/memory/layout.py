@@ -55,6 +55,8 @@ class Table:
 
 @dataclass(frozen=True)
 class _Padded:
+    """A blob with zeros before it, so that its elements are aligned."""
+
     padding: int
     data: Buffer
 

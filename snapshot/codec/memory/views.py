@@ -93,6 +93,8 @@ def slices(array: Any) -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class _Gathered:
+    """A blob of a strided array's elements, copied a few megabytes at a time."""
+
     array: np.ndarray
 
     @property

@@ -1,4 +1,4 @@
-"""numpy arrays, as a dtype, a shape and the number of a view."""
+"""Saves and loads numpy's arrays, as a dtype, a shape and the number of a view."""
 
 import array as stdlib_array
 import mmap

@@ -1,4 +1,4 @@
-"""torch's tensors, storages and generators. Imported only once torch is in use."""
+"""Saves and loads torch's tensors, storages and generators. Imported only once torch is in use."""
 
 import hashlib
 import warnings
@@ -124,6 +124,8 @@ def staging_buffer(device: Any, nbytes: int) -> Any:
 
 
 class _DeviceView(View):
+    """A tensor's elements in the memory of a GPU."""
+
     def span(self, start: int, stop: int, owners: object) -> Blob:
         return self._staged(start, [stop - start], [1])
 
@@ -140,6 +142,8 @@ class _DeviceView(View):
 
 @dataclass(frozen=True)
 class _DeviceBlob:
+    """A blob that is copied from a device through a small staging buffer."""
+
     data: Any
 
     @property

@@ -16,6 +16,8 @@ from snapshot.storage import CHUNK_BYTES, Tracked
 
 @dataclass(frozen=True)
 class Address:
+    """What another process needs to attach to a buffer."""
+
     schema: Schema
     id: bytes
     """The same in every process that holds this buffer, and never used for another."""
@@ -24,6 +26,8 @@ class Address:
 
 
 class Status(NamedTuple):
+    """How full a buffer is."""
+
     stored: int
     next_index: int
     max_priority: float
@@ -31,6 +35,8 @@ class Status(NamedTuple):
 
 
 class LocalRows:
+    """A buffer's rows, for a process on the buffer's own node."""
+
     def __init__(self, ring: Ring, address: Address) -> None:
         self.ring = ring
         self.address = address

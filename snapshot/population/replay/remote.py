@@ -25,6 +25,8 @@ def _call_at_home(address: Address, method: Callable[..., T], *args: Any) -> T:
 
 @dataclass(frozen=True)
 class RemoteRows:
+    """Has the methods of `LocalRows`, and runs each on the buffer's node."""
+
     address: Address
     node: str
     lifeline: "ray.ObjectRef | None"

@@ -14,6 +14,8 @@ NUMBER_KINDS = "biufc"
 
 @dataclass(frozen=True)
 class Field:
+    """One column of a buffer."""
+
     name: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -31,6 +33,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Schema:
+    """The checked arguments of a buffer."""
+
     size: int
     fields: tuple[Field, ...]
     alpha: float | None

@@ -25,6 +25,8 @@ class Job:
 
 @actor
 class SamplerWorker:
+    """One actor of a pool. Snapshots name this class and its attributes."""
+
     def __init__(self) -> None:
         self.namespace = SimpleNamespace()
         self.torch_seed: int | None = None

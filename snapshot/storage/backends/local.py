@@ -21,6 +21,8 @@ _WRAPPED = "manifest"
 
 @dataclass(frozen=True)
 class LocalBackend:
+    """The `Backend` for a folder."""
+
     root: str
     remote = False
 

@@ -1,4 +1,4 @@
-"""From the paths and URLs that users give to back ends."""
+"""Picks the back end for a location, by its URL's scheme."""
 
 import os
 

@@ -35,6 +35,8 @@ def preamble(version: int = FORMAT_VERSION) -> bytes:
 
 @dataclass(frozen=True)
 class Section:
+    """The place and the checksum of a summary, the contents or the tables."""
+
     name: str
     offset: int
     size: int
@@ -47,6 +49,8 @@ class Section:
 
 @dataclass(frozen=True)
 class FileHeader:
+    """The parsed start of a snapshot file or a manifest."""
+
     data_bytes: int
     """Of the chunks between the header and the sections. A store's manifest has none."""
     summary: Section

@@ -21,6 +21,8 @@ _LAST_MICROSECOND = 253_402_300_799_000_000  # of the year 9999, where datetime 
 
 @dataclass(frozen=True)
 class Pack:
+    """A file of chunks."""
+
     name: str
     size: int
 

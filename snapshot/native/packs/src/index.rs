@@ -10,12 +10,12 @@ pub struct Index {
 }
 
 impl Index {
-    /// `shunned` gives, for some packs, how many of their bytes in use to leave out. Those are
+    /// `repack` gives, for some packs, how many of their bytes in use to leave out. Those are
     /// written again if they are still wanted, which empties a damaged or mostly dead pack.
-    pub fn new(table: &Table, mut shunned: BTreeMap<u32, u64>) -> Self {
+    pub fn new(table: &Table, mut repack: BTreeMap<u32, u64>) -> Self {
         let mut chunks = HashMap::with_capacity(table.chunks().len());
         for chunk in table.distinct() {
-            match shunned.get_mut(&chunk.pack) {
+            match repack.get_mut(&chunk.pack) {
                 Some(left) if *left > 0 => *left = left.saturating_sub(chunk.stored_len.into()),
                 // Of two copies every process picks the same, so that the other one dies.
                 _ => drop(chunks.entry(chunk.hash).or_insert(chunk)),

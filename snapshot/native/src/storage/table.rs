@@ -46,8 +46,8 @@ impl ChunkTable {
         Self(packs::Table::new(kept.copied().collect()))
     }
 
-    fn index(&self, shunned: BTreeMap<u32, u64>) -> ChunkIndex {
-        ChunkIndex(Arc::new(packs::Index::new(&self.0, shunned)))
+    fn index(&self, repack: BTreeMap<u32, u64>) -> ChunkIndex {
+        ChunkIndex(Arc::new(packs::Index::new(&self.0, repack)))
     }
 }
 

@@ -28,6 +28,8 @@ _UNLISTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class S3Backend:
+    """The `Backend` for a prefix of an S3 bucket."""
+
     service: Service
     bucket: str
     prefix: str

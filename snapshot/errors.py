@@ -19,6 +19,20 @@ class Problem:
     """What is wrong, and what to do about it."""
 
 
+@dataclass(frozen=True)
+class Notice(Problem):
+    """State that a resumed program may lack. It is warned of once, and recorded in the snapshot."""
+
+    name: str
+    """Such as `rebound-variable`. The warning starts with it, so that a filter can match it."""
+    certain: bool = False
+    """Whether it is a `SnapshotWarning`, and not just `SnapshotAdvice`."""
+
+    def __str__(self) -> str:
+        kind = f" ({self.type_name})" if self.type_name else ""
+        return f"{self.name}: {self.path or ROOT}{kind} {self.reason}"
+
+
 def tabulate(rows: Iterable[Sequence[str]]) -> str:
     """Lay rows out as indented lines with aligned columns, for the body of a message."""
     table = list(rows)

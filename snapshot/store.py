@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from snapshot.api.load import load_source, load_stored
+from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
 from snapshot.api.save_async import BackgroundSave
 from snapshot.api.steps import run_steps
@@ -58,6 +60,7 @@ class Store:
         self._repository = Repository(self.path, self._retention, compress=self._compress)
         self._turn = threading.RLock()
         self._background: BackgroundSave | None = None
+        self._run = Run()
         self._position: int | None = None
         """How many steps are done, as far as this object has seen."""
         self._may_begin = True
@@ -72,7 +75,7 @@ class Store:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> SnapshotInfo:
         """As `snapshot.save`. `step` is a label: by default the newest plus one, from 0."""
-        request = SaveRequest.of(self.path, step, metadata, timeout)
+        request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
         with self._turn, self._at_work():
             self._finish_background()
             return request.save(obj, self._repository.begin)
@@ -91,7 +94,7 @@ class Store:
         nobody reads from the future is raised by the next save. A normal exit waits for it.
         Actors write their own state meanwhile: dropping one is safe, but killing it fails the save.
         """
-        request = SaveRequest.of(self.path, step, metadata, timeout)
+        request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
         with self._turn, self._at_work():
             self._finish_background()
             self._background = BackgroundSave(request, obj, self._repository.begin)
@@ -116,7 +119,7 @@ class Store:
 
     def load_or(self, factory: Callable[[], T], **options: Any) -> T:
         """Load the newest whole snapshot. Call `factory()` only if the store holds none at all."""
-        checked = LoadOptions.of(options)
+        checked = replace(LoadOptions.of(options), resume=self._run)
         if not callable(factory):
             raise TypeError(f"load_or takes a function that makes a new run, not {factory!r}")
         if self._settled().is_empty():
@@ -166,7 +169,11 @@ class Store:
             value = obj() if isinstance(obj, _FUNCTIONS) else obj
             labels = metadata() if callable(metadata) else metadata
             method = self.save_async if background else self.save
-            method(value, done, metadata=labels, timeout=timeout)
+            self._run.in_loop = True
+            try:
+                method(value, done, metadata=labels, timeout=timeout)
+            finally:
+                self._run.in_loop = False
             self._position = done
 
         return self._follow(run_steps(save, first, stop, every=every, every_seconds=every_seconds))

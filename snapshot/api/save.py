@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from snapshot import codec, storage
+from snapshot.api.run import Run
 from snapshot.core import location
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
@@ -59,7 +60,7 @@ def check(obj: object, *, timeout: float | None = DEFAULT_TIMEOUT) -> list[Probl
     """A dry run of `save`. Returns every problem; none means that `obj` can be saved whole."""
     with closing(SaveSink(Deadline(timeout))) as sink:
         try:
-            return list(capture(obj, sink).catalog.losses)
+            return list(capture(obj, sink).catalog.all_losses)
         except UnserializableError as error:
             return [*error.problems, *error.losses]
 
@@ -72,11 +73,21 @@ class SaveRequest:
     step: int | None
     metadata: dict[str, Any]
     timeout: float | None
+    run: Run
 
     @classmethod
-    def of(cls, path: str, step: object, metadata: object, timeout: float | None) -> Self:
+    def of(
+        cls,
+        path: str,
+        step: object,
+        metadata: object,
+        timeout: float | None,
+        run: Run | None = None,
+    ) -> Self:
         """The metadata is copied, so that later changes do not reach a background save."""
-        return cls(path, *storage.check_labels(step, metadata), Deadline(timeout).timeout)
+        return cls(
+            path, *storage.check_labels(step, metadata), Deadline(timeout).timeout, run or Run()
+        )
 
     def save(self, obj: object, begin: Callable[[], storage.Draft]) -> SnapshotInfo:
         for _ in range(_ATTEMPTS - 1):
@@ -94,9 +105,12 @@ class SaveRequest:
             begin() as draft,
             closing(StorageSink(Deadline(self.timeout), draft.write_handle)) as sink,
         ):
-            captured = capture(obj, sink)
-            warn_of_losses(captured.catalog)
-            return self.commit(draft, sink, captured)
+            return self.commit(draft, sink, self.capture(obj, sink))
+
+    def capture(self, obj: object, sink: SaveSink) -> Captured:
+        captured = capture(obj, sink)
+        warn_of_losses(captured.catalog)
+        return self.run.review(captured)
 
     def commit(self, draft: storage.Draft, sink: SaveSink, captured: Captured) -> SnapshotInfo:
         sink.finish()
@@ -120,7 +134,7 @@ def capture(obj: object, sink: SaveSink, generators: bool = True) -> Captured:
     slot = sink.add(encoded.blobs)
     sink.flush()
     root = Node(Kind.ROOT, "", part=0, header=encoded.header)
-    return Captured(Catalog((root,), tuple(encoded.losses)), [slot])
+    return Captured(Catalog((root,), tuple(encoded.losses), tuple(encoded.notices)), [slot])
 
 
 def capture_in_memory(obj: object, timeout: float | None = DEFAULT_TIMEOUT) -> LoadSource:
@@ -129,6 +143,7 @@ def capture_in_memory(obj: object, timeout: float | None = DEFAULT_TIMEOUT) -> L
         captured = capture(obj, sink, generators=False)
         readers = captured.parts(sink.deadline)
     warn_of_losses(captured.catalog)
+    Run().review(captured)
     return LoadSource(captured.catalog, readers.__getitem__, [sum(each.sizes) for each in readers])
 
 
@@ -136,4 +151,4 @@ def warn_of_losses(catalog: Catalog) -> None:
     """Before the commit, so that a filter that makes it an error keeps the earlier snapshot."""
     if catalog.losses:
         message = describe_problems(catalog.losses, "cannot be saved whole")
-        warnings.warn(message, SnapshotWarning, stacklevel=5)
+        warnings.warn(message, SnapshotWarning, stacklevel=6)

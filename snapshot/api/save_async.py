@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 
-from snapshot.api.save import SaveRequest, capture, warn_of_losses
+from snapshot.api.save import SaveRequest
 from snapshot.core.deadline import Deadline
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import BackgroundSink
@@ -30,8 +30,7 @@ class BackgroundSave(Future[SnapshotInfo]):
             draft = cleanup.enter_context(begin())
             sink = BackgroundSink(Deadline(request.timeout), draft.write_handle)
             cleanup.enter_context(closing(sink))
-            captured = capture(obj, sink)
-            warn_of_losses(captured.catalog)
+            captured = request.capture(obj, sink)
             work = (lambda: request.commit(draft, sink, captured)), cleanup.pop_all()
         # Not a daemon: a normal exit waits for it, before Ray's own exit handler ends the actors.
         threading.Thread(target=self._finish, args=work, name="snapshot-save", daemon=False).start()

@@ -13,7 +13,7 @@ from snapshot.codec.interpreter import bounded_recursion, collector_paused, set_
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
-from snapshot.errors import Problem
+from snapshot.errors import Notice, Problem
 from snapshot.inspection.locating import PathFinder
 from snapshot.storage import Blob
 from snapshot.stream_format import stream
@@ -36,6 +36,7 @@ class Encoded:
     problems: list[Problem]
     """If there are any, the blobs are of no use."""
     losses: list[Problem]
+    notices: list[Notice]
     bindings: Bindings = field(repr=False)
     """What another process would need to decode it, without a search by name."""
     claims: frozenset[NameClaim]
@@ -112,20 +113,21 @@ def _encoded(pickler: Pickler) -> Encoded:
     pickler.header.libraries = library_versions(pickler.header)
     header = pickler.header.to_plain()
     finder = PathFinder(blobs, header)
-    memo = pickler.memo.copy() if pickler.problems or pickler.losses else {}
+    memo = pickler.memo.copy() if pickler.problems or pickler.losses or pickler.notices else {}
     return Encoded(
         blobs=blobs,
         header=header,
         externals=pickler.externals,
         problems=_located(pickler.problems, finder, memo),
         losses=_located(pickler.losses, finder, memo),
+        notices=_located(pickler.notices, finder, memo),
         bindings=pickler.bindings,
         claims=frozenset(pickler.claims),
         _finder=finder,
     )
 
 
-def _located(reports: list[Report], finder: PathFinder, memo: dict[int, Any]) -> list[Problem]:
+def _located(reports: list[Report], finder: PathFinder, memo: dict[int, Any]) -> list[Any]:
     if not reports:
         return []
     found = []

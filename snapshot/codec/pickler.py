@@ -83,6 +83,7 @@ class Pickler(pickle.Pickler):
         self.externals: list[object] = []
         self.problems: list[Report] = []
         self.losses: list[Report] = []
+        self.notices: list[Report] = []
         self.current = root
         """The value that was last reduced by more than the default."""
         self._root = root

@@ -9,7 +9,8 @@ from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
-from snapshot.errors import CorruptError, Problem
+from snapshot.core.notices import DROPPED_STATE
+from snapshot.errors import CorruptError, Notice, Problem
 
 
 class Kind(StrEnum):
@@ -59,6 +60,12 @@ class Catalog:
     nodes: tuple[Node, ...]
     losses: tuple[Problem, ...] = ()
     """State that the save warned it could not capture."""
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def all_losses(self) -> tuple[Problem, ...]:
+        """With the notices of state that an object's own pickling dropped."""
+        return (*self.losses, *(each for each in self.notices if each.name == DROPPED_STATE))
 
     def to_contents(self) -> dict[str, Any]:
         """As plain data. Members of a population have equal headers, so each is stored once."""
@@ -70,7 +77,12 @@ class Catalog:
             if number == len(headers):
                 headers.append(node.header)
             nodes.append({**vars(node), "kind": node.kind.value, "header": number})
-        return {"nodes": nodes, "headers": headers, "losses": list(map(astuple, self.losses))}
+        return {
+            "nodes": nodes,
+            "headers": headers,
+            "losses": list(map(astuple, self.losses)),
+            "notices": list(map(astuple, self.notices)),
+        }
 
     @classmethod
     def from_contents(cls, contents: Mapping[str, Any], parts: int) -> Self:
@@ -78,6 +90,7 @@ class Catalog:
         try:
             nodes = tuple(_node(fields, contents["headers"]) for fields in contents["nodes"])
             losses = tuple(Problem(*map(str, loss)) for loss in contents["losses"])
+            notices = tuple(map(_notice, contents.get("notices", ())))
             whole = nodes[0].kind is Kind.ROOT and all(
                 _fits(node, len(nodes), parts) for node in nodes
             )
@@ -85,7 +98,7 @@ class Catalog:
             raise CorruptError(f"the manifest's catalog is malformed: {error!r}") from error
         if not whole:
             raise CorruptError("the manifest's catalog names a node or a part that is not there")
-        return cls(nodes, losses)
+        return cls(nodes, losses, notices)
 
 
 def _node(fields: Mapping[str, Any], headers: list[Mapping[str, Any]]) -> Node:
@@ -109,3 +122,8 @@ def _fits(node: Node, nodes: int, parts: int) -> bool:
     if node.kind in (Kind.ACTOR_CLASS, Kind.PLACEMENT_GROUP):
         return node.part is None
     return type(node.part) is int and 0 <= node.part < parts
+
+
+def _notice(fields: list[Any]) -> Notice:
+    path, type_name, reason, name = map(str, fields[:4])
+    return Notice(path, type_name, reason, name, bool(fields[4]))

@@ -21,6 +21,7 @@ class Captured:
     publish: Callable[[Any], None] | None = None
     """Tells actors that can recover about the commit. It holds the handles, so actors that
     write in the background stay alive until then."""
+    actor_ids: frozenset[bytes] = frozenset()
 
     def parts(self, deadline: Deadline) -> list[Any]:
         """Wait until every part is stored."""

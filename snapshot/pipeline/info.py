@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from snapshot.core.catalog import Catalog, Kind, Node
-from snapshot.errors import Problem
+from snapshot.errors import Notice, Problem
 from snapshot.storage import StoredSnapshot
 
 
@@ -53,6 +53,8 @@ class SnapshotInfo:
     actors: tuple[ActorInfo, ...]
     losses: tuple[Problem, ...] = ()
     """State that the save warned it could not capture."""
+    warnings: tuple[Notice, ...] = ()
+    """What else a resumed program may lack, each under the name of its warning."""
 
     @classmethod
     def of(cls, stored: StoredSnapshot) -> Self:
@@ -65,7 +67,8 @@ class SnapshotInfo:
             stored.total_bytes,
             stored.written_bytes,
             tuple(ActorInfo.of(node, sizes) for node in catalog.nodes if node.kind is Kind.ACTOR),
-            catalog.losses,
+            catalog.all_losses,
+            catalog.notices,
         )
 
 

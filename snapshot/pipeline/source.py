@@ -2,14 +2,22 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from snapshot.core.catalog import Catalog
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
+from snapshot.errors import Notice
 from snapshot.pipeline.info import ActorInfo, catalog_of
 from snapshot.storage import Repository, Retention, StoredSnapshot, Vanished, open_snapshot
+
+
+class Resume(Protocol):
+    """The run that a load resumes."""
+
+    def notify(self, notices: list[Notice]) -> None:
+        """Warn now, and record them in the run's later snapshots."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +30,14 @@ class LoadOptions:
     map_location: Any = None
     restore_rng: bool = True
     timeout: float | None = DEFAULT_TIMEOUT
+    resume: Resume | None = field(default=None, metadata={"private": True})
+    """Set by `load_or` and `range`: the loading process is the one that goes on with the run."""
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        if unknown := sorted(keywords.keys() - cls.__dataclass_fields__.keys()):
-            known = ", ".join(cls.__dataclass_fields__)
+        public = [each.name for each in fields(cls) if not each.metadata]
+        if unknown := sorted(keywords.keys() - public):
+            known = ", ".join(public)
             raise TypeError(f"unknown load option {unknown[0]!r}: the options are {known}")
         return cls(**keywords)
 

@@ -15,7 +15,6 @@ from snapshot.storage.damage import SnapshotFile
 from snapshot.storage.errors import Malformed, NewerFormat
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import (
-    FORMAT_VERSION,
     HEADER_BYTES,
     FileHeader,
     Section,
@@ -46,8 +45,6 @@ class StoredSnapshot:
     summary: Summary = field(repr=False)
     start: bytes = field(repr=False)
     """The first bytes of the file."""
-
-    format_version = FORMAT_VERSION
 
     @classmethod
     def open_file(cls, backend: Backend, name: str) -> Self:

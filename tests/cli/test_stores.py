@@ -19,7 +19,7 @@ def test_every_command(run, place, tmp_path):
     url = place.url
     store = fill(url)
     for listed, info in zip(run("list", url, "--json").json, store.list(), strict=True):
-        plain = {"created": info.created.isoformat(), "actors": [], "losses": []}
+        plain = {"created": info.created.isoformat(), "actors": [], "losses": [], "warnings": []}
         assert listed == dataclasses.asdict(info) | plain
     assert run("list", url).line("reward=5").startswith("2 10 ")
     assert steps(run("list", url, "--last", 2, "--json").json) == [10, 20]

@@ -15,7 +15,8 @@ def checksum(data):
 
 def split(whole):
     """The data and the three sections."""
-    assert whole[:12] == b"\x89RAYSNAP\x01\0\0\0" and whole[12:16] == checksum(whole[:12])[:4]
+    assert whole[:8] == b"\x89RAYSNAP" and int.from_bytes(whole[8:12], "little") in (1, 2)
+    assert whole[12:16] == checksum(whole[:12])[:4]
     assert whole[96:112] == checksum(whole[:96])
     rest = io.BytesIO(whole[112:])
     pieces = [rest.read(int.from_bytes(whole[16:24], "little"))]

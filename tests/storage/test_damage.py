@@ -85,10 +85,10 @@ def test_a_damaged_manifest_hides_no_other(place, store):
 
 def test_a_newer_format_is_neither_passed_over_nor_pruned(place, store):
     name = place.names(".manifest")[-1]
-    place.write(name, preamble(2) + b"whatever comes later")
+    place.write(name, preamble(3) + b"whatever comes later")
     before, strict = place.files(), place.store(keep_last=1)
     for attempt in (store.open, lambda: store.load_newest_whole(load), store.begin, strict.prune):
-        with pytest.raises(CorruptError, match="newer format 2"):
+        with pytest.raises(CorruptError, match="newer format 3"):
             attempt()
     assert place.files() == before
 

@@ -179,7 +179,7 @@ def test_a_missing_file_is_named(path):
         (lambda whole: b"hi", "not a snapshot"),
         (lambda whole: b"", "empty"),
         (lambda whole: whole + b"\n", "altered: 1 bytes follow"),
-        (lambda whole: preamble(2) + whole[16:], "newer format 2"),
+        (lambda whole: preamble(3) + whole[16:], "newer format 3"),
     ],
 )
 def test_what_is_wrong_with_a_file_is_named(path, spoil, verdict):

@@ -75,7 +75,8 @@ class _ConsistentCut:
         catalog, futures = self._graph.catalog(lambda p: upload.future_for(p, self._sink, receiver))
         self._sink.flush()
         live = records.LiveNodes(catalog, self._graph.live_nodes(), partial(find_code, catalog))
-        return Captured(catalog, futures, live.publish)
+        actor_ids = frozenset(node.key[1] for node in reached if node.kind is Kind.ACTOR)
+        return Captured(catalog, futures, live.publish, actor_ids)
 
     def _go_round(self) -> None:
         patience = Deadline(self._sink.deadline.timeout)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from snapshot.actors import class_registry
 from snapshot.actors.options import group_of, with_group
@@ -16,6 +16,8 @@ from snapshot.pipeline.sink import PartFuture
 from snapshot.ray_compat import (
     gcs,
 )
+
+Located = TypeVar("Located", bound=Problem)
 
 _NAME_TAKEN = "another actor class has this name too: give each its own __qualname__"
 _SUPERSEDED = "a load would use a newer class of this name: give each its own __qualname__"
@@ -111,7 +113,10 @@ class NodeGraph:
                     declared=spec.declaration.declared if spec.declaration else {},
                 )
             nodes.append(node)
-        return Catalog(tuple(nodes), tuple(self.losses(reached))), futures
+        notices = [
+            n for each in reached for n in located(self.encoded_nodes[each.key].notices, each.path)
+        ]
+        return Catalog(tuple(nodes), tuple(self.losses(reached)), tuple(notices)), futures
 
     def live_nodes(self) -> dict[int, Any]:
         """By the catalog's numbers, the handles, placement groups and shared objects at hand."""
@@ -136,6 +141,6 @@ class NodeGraph:
         return [*own, *self._superseded(reached)]
 
 
-def located(problems: list[Problem], path: str) -> list[Problem]:
+def located(problems: list[Located], path: str) -> list[Located]:
     """A node's problems, with their paths from the root."""
     return [replace(problem, path=paths.join(path, problem.path)) for problem in problems]

@@ -12,7 +12,7 @@ from snapshot.actors import class_registry
 from snapshot.actors.options import to_plain
 from snapshot.codec.code.identity import ClassIdentity
 from snapshot.core.catalog import Kind
-from snapshot.errors import Problem
+from snapshot.errors import Notice, Problem
 from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
@@ -62,6 +62,7 @@ class EncodedNode:
     links: list[Link] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     losses: list[Problem] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
     payload: Any = None
     """A list of blobs, until a sink or the store has taken them and given something in return."""
     spec: ActorSpec | None = None
@@ -74,7 +75,12 @@ def encode_node(value: object, **options: Any) -> EncodedNode:
     """The options are those of `codec.encode`."""
     encoded = codec.encode(value, external_types=_EXTERNAL_TYPES, share=True, **options)
     node = EncodedNode(
-        encoded.header, [], list(encoded.problems), list(encoded.losses), encoded.blobs
+        encoded.header,
+        [],
+        list(encoded.problems),
+        list(encoded.losses),
+        encoded.notices,
+        encoded.blobs,
     )
     node.claims = encoded.claims
     paths = encoded.external_paths()

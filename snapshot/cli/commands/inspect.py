@@ -86,6 +86,9 @@ def _print_heading(stored: StoredSnapshot, info: SnapshotInfo) -> None:
     rows = [[cell(key, "dim"), cell(text)] for key, text in facts.items() if text]
     for loss in info.losses:
         rows.append([cell("not saved", "yellow"), cell(f"{loss.path or ROOT}: {loss.reason}")])
+    rows += [
+        [cell("warning", "yellow"), cell(str(n))] for n in info.warnings if n not in info.losses
+    ]
     output.print_rows([*rows, []])
 
 

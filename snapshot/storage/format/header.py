@@ -10,7 +10,8 @@ from snapshot.storage.errors import Malformed
 from snapshot.storage.format import limits
 
 MAGIC = b"\x89RAYSNAP"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The one that is written. All earlier ones are read."""
 
 _SECTION_LIMITS = {
     "summary": limits.SUMMARY_BYTES,
@@ -103,11 +104,13 @@ def _check_frame(header: bytes) -> None:
     version = int.from_bytes(header[len(MAGIC) : len(MAGIC) + 4], "little")
     if version > FORMAT_VERSION and header.startswith(preamble(version)):
         raise UnknownVersion(
-            f"has the newer format {version}, and this release reads format {FORMAT_VERSION}; "
-            "upgrade ray-snapshot"
+            f"has the newer format {version}, and this release reads up to format "
+            f"{FORMAT_VERSION}; upgrade ray-snapshot"
         )
-    sealed = checksum(preamble() + header[_PREAMBLE_BYTES:_SEAL_AT]) == header[_SEAL_AT:]
-    if sealed and header.startswith(preamble()):
+    body, seal = header[_PREAMBLE_BYTES:_SEAL_AT], header[_SEAL_AT:]
+    known = map(preamble, range(FORMAT_VERSION, 0, -1))
+    sealed = next((start for start in known if checksum(start + body) == seal), None)
+    if sealed and header.startswith(sealed):
         return
     if not header:
         raise Malformed("is empty: it was cut off, or is not a snapshot")

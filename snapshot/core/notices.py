@@ -1,0 +1,36 @@
+"""Turns notices into warnings. docs/programs.md explains each name."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable
+
+from snapshot.errors import Notice, SnapshotAdvice, SnapshotWarning
+
+DROPPED_STATE = "dropped-state"
+"""Notices of this name are listed among a snapshot's losses too."""
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class NoticeLog:
+    """The notices of one run."""
+
+    def __init__(self) -> None:
+        self._warned: set[tuple[str, str]] = set()
+
+    def warn(self, notices: Iterable[Notice]) -> None:
+        """Each the first time that it comes, as if from the user's own line."""
+        for notice in notices:
+            if (notice.name, notice.path) not in self._warned:
+                category = SnapshotWarning if notice.certain else SnapshotAdvice
+                warnings.warn(str(notice), category, stacklevel=_users_level())
+                self._warned.add((notice.name, notice.path))
+
+
+def _users_level() -> int:
+    frames = enumerate(traceback.walk_stack(sys._getframe(1)), start=1)
+    return next(
+        (n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)), 1
+    )

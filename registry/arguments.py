@@ -100,18 +100,18 @@ def rewound(rewinds: Sequence[Rewind], arguments: Sequence[Any]) -> Iterator[Non
             if _is_array(obj):
                 if obj.flags.writeable and obj.shape == then.shape:
                     undo.append((obj, obj.copy()))
-                    _overwrite(obj, then)
+                    overwrite(obj, then)
             elif type(obj) in _MAPPINGS or type(obj) in _COLLECTIONS or is_rng(obj):
                 undo.append((obj, _contents(obj)))
-                _overwrite(obj, then)
+                overwrite(obj, then)
             else:
                 now = every_attribute(obj)
                 undo.append((obj, now))
-                _overwrite(obj, now | then)
+                overwrite(obj, now | then)
         yield
     finally:
         for obj, now in reversed(undo):
-            _overwrite(obj, now)
+            overwrite(obj, now)
         for storage, saved in storages:
             if storage.nbytes() == saved.nbytes():
                 storage.copy_(saved)
@@ -160,7 +160,8 @@ def _equal(array: Any, other: Any) -> bool:
     return array.dtype == other.dtype and bool(sys.modules["numpy"].array_equal(array, other))
 
 
-def _overwrite(obj: Any, contents: Any) -> None:
+def overwrite(obj: Any, contents: Any) -> None:
+    """Give an array, a generator, a plain container or an instance its earlier contents."""
     if _is_array(obj):
         obj[...] = contents
     elif is_rng(obj):

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from snapshot.population.policies import PolicyMap as PolicyMap
     from snapshot.population.replay import SharedReplayBuffer as SharedReplayBuffer
     from snapshot.population.sampler import SamplerPool as SamplerPool
+    from snapshot.program.exclusions import exclude_state as exclude_state
     from snapshot.store import Store as Store
 
 _MODULES = {
@@ -50,6 +51,7 @@ _MODULES = {
     "check": "snapshot.api.save",
     "clone": "snapshot.api.clone",
     "copy_state": "snapshot.api.copy_state",
+    "exclude_state": "snapshot.program.exclusions",
     "load": "snapshot.api.load",
     "safepoint": "snapshot.actors",
     "save": "snapshot.api.save",

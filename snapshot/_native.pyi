@@ -150,8 +150,13 @@ class Terms:
         """The persistent ids, and the calls of `names`, that `root` reaches short of `stop`."""
     def elements(self, root: Term, stop: list[int]) -> list[tuple[Any, int]]:
         """By dtype, how many elements there are in the arrays and tensors that `root` reaches."""
-    def slice(self, root: Term, substitutes: dict[tuple[int, int], bytes]) -> bytes:
-        """Opcodes that make `root` alone. `substitutes` replace operands, by term and position."""
+    def slice(
+        self, root: Term, substitutes: dict[tuple[int, int], bytes], marked: set[int]
+    ) -> bytes:
+        """Opcodes that make `root` alone. `substitutes` replace operands, by term and position.
+
+        Each `marked` value passes through `persistent_load`, as `(value, id, None)`.
+        """
 
 def memory_at(address: int, len: int) -> memoryview:
     """A writable view of memory that the caller keeps alive."""

@@ -1,23 +1,26 @@
 """`Store`: a folder or `s3://` prefix of snapshots that share unchanged data."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
-from types import FunctionType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from snapshot.api.load import load_source, load_stored
+from snapshot.api.range import FrameState, naming_variables
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
 from snapshot.api.save_async import BackgroundSave
 from snapshot.api.steps import run_steps
 from snapshot.core import location
 from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
@@ -27,6 +30,10 @@ T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
 _FUNCTIONS = (FunctionType, MethodType, partial)
 """Not every callable: a torch module is one, and is what its user means to save."""
+_RANGE_STEPS_OPTIONS = ("every", "every_seconds", "overhead", "metadata", "background", "timeout")
+_RANGE_LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng")
+_DEFAULT_OVERHEAD = 0.02
+
 _working: ContextVar["Store | None"] = ContextVar("store", default=None)
 """The store that is saving or loading."""
 
@@ -61,6 +68,7 @@ class Store:
         self._turn = threading.RLock()
         self._background: BackgroundSave | None = None
         self._run = Run()
+        self._has_range = False
         self._position: int | None = None
         """How many steps are done, as far as this object has seen."""
         self._may_begin = True
@@ -122,18 +130,79 @@ class Store:
         checked = replace(LoadOptions.of(options), resume=self._run)
         if not callable(factory):
             raise TypeError(f"load_or takes a function that makes a new run, not {factory!r}")
-        if self._settled().is_empty():
+        with self._run.setting_up(sys._getframe(1)):
+            if not self._settled().is_empty():
+                return self._resume(lambda source: load_source(source, checked))
             value = factory()
             self._position = 0
             return value
 
+    def _resume(self, load: Callable[[LoadSource], T]) -> T:
         def resume(stored: StoredSnapshot) -> T:
-            value = load_source(LoadSource.of(self.path, stored), checked)
+            value = load(LoadSource.of(self.path, stored))
             self._position = stored.step
             return value
 
         with self._at_work():
             return self._repository.load_newest_whole(resume)
+
+    def range(
+        self,
+        start: int,
+        stop: int | None = None,
+        /,
+        *,
+        exclude: Iterable[str] = (),
+        **options: Any,
+    ) -> Iterator[int]:
+        """Stand in place of `range`, and save the variables of the frame that calls this.
+
+        At a resume it puts them back, and goes on from the next number. Modules, functions,
+        classes and the store are code, and are left alone.
+
+        Args:
+            exclude: The names of other variables to leave alone.
+            options: Those of `steps`, with `overhead=0.02` if no interval is given; and the load
+                options `renames`, `actor_options`, `map_location` and `restore_rng`.
+        """
+        start, stop = (0, start) if stop is None else (start, stop)
+        start, stop = whole("start", start, least=0), whole("stop", stop, least=0)
+        excluded = {exclude} if isinstance(exclude, str) else set(exclude)
+        if unknown := sorted(options.keys() - {*_RANGE_LOAD_OPTIONS, *_RANGE_STEPS_OPTIONS}):
+            known = ", ".join(("exclude", *_RANGE_STEPS_OPTIONS, *_RANGE_LOAD_OPTIONS))
+            raise TypeError(
+                f"unknown option {unknown[0]!r} of store.range: the options are {known}"
+            )
+        timeout = options.get("timeout", DEFAULT_TIMEOUT)
+        for_load = {name: options.pop(name) for name in _RANGE_LOAD_OPTIONS if name in options}
+        checked = LoadOptions.of({**for_load, "timeout": timeout})
+        if all(options.get(name) is None for name in ("every", "every_seconds", "overhead")):
+            options["overhead"] = _DEFAULT_OVERHEAD
+        self._steps(None, stop, start, **options)  # A mistake shows before anything is loaded.
+        if self._has_range:
+            raise SnapshotError(
+                f"{self.path} has a store.range loop already, and its snapshots cannot tell two "
+                "apart: give each loop a store of its own, or write them as one"
+            )
+        self._has_range = True
+
+        def numbers(frame: FrameType) -> Iterator[int]:
+            state = FrameState(self._run, frame, excluded, identity)
+            first = start
+            if not self._settled().is_empty():
+                self._resume(lambda source: state.resume(source, checked))
+                first = max(start, self._position or 0)
+            if first < stop:
+                state.check(timeout)
+            with naming_variables():
+                for number in self._steps(state.root, stop, first, **options):
+                    yield number
+                    if number == first and number + 1 < stop:
+                        state.check(timeout)  # The first step has made the loop's own variables.
+
+        loop = numbers(sys._getframe(1))
+        identity = id(loop)
+        return loop
 
     def steps(
         self,
@@ -142,6 +211,7 @@ class Store:
         *,
         every: int | None = None,
         every_seconds: float | None = None,
+        overhead: float | None = None,
         metadata: Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None = None,
         start: int | None = None,
         background: bool = False,
@@ -157,13 +227,36 @@ class Store:
             stop: The number of steps of the whole run.
             every: Save after each multiple of this many steps.
             every_seconds: Save after a step once this long has passed since the last save.
+            overhead: Save as often as keeps the saves to this share of the time, such as 0.02.
             metadata: As for `save`, or a function of no arguments that returns it.
             start: By default where this object's `load_or` or earlier `steps` left off, or 0 in
                 an empty store. Otherwise it must be given, so that no run restarts by mistake.
             background: Save with `save_async`. The loop ends only once the last save is durable.
         """
-        SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
         first = self._first_step() if start is None else start
+        options = {"every": every, "every_seconds": every_seconds, "overhead": overhead}
+        steps = self._steps(obj, stop, first, metadata, background, timeout, **options)
+        return self._as_a_loop_of_the_run(steps, sys._getframe(1))
+
+    def _as_a_loop_of_the_run(self, steps: Iterator[int], frame: FrameType) -> Iterator[int]:
+        self._run.loop_begins(frame)
+        del frame
+        for step in steps:
+            self._run.step_begins()
+            yield step
+        self._run.loop_ends()
+
+    def _steps(
+        self,
+        obj: object,
+        stop: int,
+        first: int,
+        metadata: Any = None,
+        background: bool = False,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        **interval: Any,
+    ) -> Iterator[int]:
+        SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
 
         def save(done: int) -> None:
             value = obj() if isinstance(obj, _FUNCTIONS) else obj
@@ -176,7 +269,7 @@ class Store:
                 self._run.in_loop = False
             self._position = done
 
-        return self._follow(run_steps(save, first, stop, every=every, every_seconds=every_seconds))
+        return self._follow(run_steps(save, first, stop, **interval))
 
     def _first_step(self) -> int:
         if self._position is not None:

@@ -18,7 +18,10 @@ from snapshot.ray_compat import (
 
 
 def find_code(
-    catalog: Catalog, needed: list[int], renames: Mapping[str, Any] | None = None
+    catalog: Catalog,
+    needed: list[int],
+    renames: Mapping[str, Any] | None = None,
+    resumes: bool = False,
 ) -> ResolvedCode:
     nodes = {number: catalog.nodes[number] for number in needed}
     encoded = {number: node for number, node in nodes.items() if node.part is not None}
@@ -27,16 +30,19 @@ def find_code(
     keys = {number: (repr(node.header), number in apart) for number, node in encoded.items()}
     headers = {keys[number]: dict(node.header) for number, node in encoded.items()}
     known = class_registry.known()
+    programs = {keys[number]: node.header for number, node in encoded.items() if number or resumes}
     strict = codec.bind(
         [header for (_, lenient), header in headers.items() if not lenient],
         renames=renames,
         extra_names=list(dict.fromkeys(n.class_name for n in nodes.values() if n.class_name)),
         known=known,
+        programs=[header for (_, lenient), header in programs.items() if not lenient],
     )
     lenient = codec.bind(
         [header for (_, lenient), header in headers.items() if lenient],
         renames=renames,
         strict=False,
+        programs=[header for (_, lenient), header in programs.items() if lenient],
     )
     bindings = {key: (lenient if key[1] else strict).for_header(h) for key, h in headers.items()}
     siblings = {

@@ -12,6 +12,7 @@ from snapshot.actors import class_registry
 from snapshot.actors.options import to_plain
 from snapshot.actors.runtime.state import runtime
 from snapshot.errors import RestoreError
+from snapshot.program.baseline import Baseline
 from snapshot.ray_compat import (
     actor_classes,
     actor_creation,
@@ -116,7 +117,7 @@ def _set_up(instance: Any, start: StartArgs | None, recover: Recover | None) -> 
     """Set this process up for its actor. Says whether the user's constructor should run."""
     if this_worker.own_actor_id() is None or runtime.instance is not None:
         return True  # A further, ordinary instance, as from `type(self)(...)`.
-    runtime.instance = instance
+    runtime.instance, runtime.baseline = instance, Baseline()
     runtime.options = start.options if start else None
     name = type(instance).__name__
     may_restart = start is None or start.options.get("max_restarts")

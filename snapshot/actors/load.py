@@ -1,16 +1,28 @@
 """Loads a snapshot that has more than its root: finds the code, restores, and enables recovery."""
 
+from typing import Any
+
+from ray.actor import ActorHandle
+from ray.util.placement_group import PlacementGroup
+
 from snapshot import codec
+from snapshot.actors import class_registry
 from snapshot.actors.class_lookup import find_code
+from snapshot.actors.options import own_options
 from snapshot.actors.recovery.records import LiveNodes
 from snapshot.actors.restore import ordering
 from snapshot.actors.restore.coordinator import Restore
+from snapshot.actors.restore.reuse import Reuse
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program.restoring import Destination
 
 
-def load_graph(source: LoadSource, options: LoadOptions) -> codec.Decoded:
+def load_graph(source: LoadSource, options: LoadOptions, destination: Destination) -> codec.Decoded:
     needed = list(ordering.heights(source.catalog, 0))
-    restore = Restore(source, options, find_code(source.catalog, needed, options.renames))
+    code = find_code(source.catalog, needed, options.renames, destination.baseline is not None)
+    restore = Restore(source, options, code, destination=destination)
+    if destination.root is not None:
+        restore.reuse = Reuse(codec.Overwrite(destination.root).links(), _describe)
 
     def announce() -> None:
         if source.locator:
@@ -20,3 +32,11 @@ def load_graph(source: LoadSource, options: LoadOptions) -> codec.Decoded:
             live.publish(source.locator)
 
     return restore.run(announce=announce)
+
+
+def _describe(instance: object) -> tuple[str, dict[str, Any], dict[str, object]]:
+    links = codec.Overwrite(instance, in_place=True).links()
+    held = {
+        path: each for path, each in links.items() if isinstance(each, ActorHandle | PlacementGroup)
+    }
+    return class_registry.own_name(instance), own_options(), held

@@ -119,10 +119,13 @@ def run_inside(
     actors: Mapping[str, ActorHandle],
     function: Callable[..., Any],
     arguments: Mapping[str, tuple[Any, ...]] | None = None,
+    *,
+    even_if_lost: bool = False,
 ) -> dict[str, Any]:
     """Run `function(instance, *arguments[name])` in all the actors, each while it serves no call.
 
-    The keys name the actors in errors. Ray's error for a dead actor passes through.
+    The keys name the actors in errors. Ray's error for a dead actor passes through, unless
+    `even_if_lost`: then its result is None, and one that has lost its state is served too.
     """
     settings = CallerSettings.here()
     deadline = Deadline(settings.timeout)
@@ -138,11 +141,13 @@ def run_inside(
         for name in left:
             if name not in calls.values() and actor_handles.actor_id(actors[name]) not in busy:
                 args = arguments[name] if arguments else ()
-                calls[control.send(actors[name], _when_idle, settings, function, *args)] = name
+                calls[
+                    control.send(actors[name], _when_idle, settings, even_if_lost, function, *args)
+                ] = name
         seconds = min(deadline.seconds, 0.1) if len(calls) == len(left) else _RETRY_SECONDS
         for call in ray.wait(list(calls), timeout=seconds)[0] if calls else ():
             name = calls.pop(call)
-            if outcome := _result_of(call):
+            if outcome := _result_of(call, even_if_lost):
                 (results[name],) = outcome
                 deadline.touch()
         if len(calls) + len(results) < len(actors):
@@ -150,12 +155,16 @@ def run_inside(
     return {name: results[name] for name in actors}
 
 
-def _result_of(call: ray.ObjectRef) -> Any:
+def _result_of(call: ray.ObjectRef, even_if_lost: bool) -> Any:
     try:
         return ray.get(call)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, SnapshotError | TypeError):
             raise error.cause from None
+        raise
+    except ray.exceptions.RayActorError:
+        if even_if_lost:
+            return (None,)
         raise
 
 
@@ -170,10 +179,14 @@ def _still_busy(actors: Mapping[str, ActorHandle], deadline: Deadline) -> BusyEr
 
 
 def _when_idle(
-    instance: Any, settings: CallerSettings, function: Callable[..., Any], *args: Any
+    instance: Any,
+    settings: CallerSettings,
+    even_if_lost: bool,
+    function: Callable[..., Any],
+    *args: Any,
 ) -> tuple[Any, ...]:
     with runtime.frozen(), settings.applied():
-        if runtime.fault:
+        if runtime.fault and not even_if_lost:
             raise RestoreError(runtime.fault)
         if runtime.calls():
             return ()

@@ -5,11 +5,14 @@ from contextlib import ExitStack
 from typing import Any
 
 from snapshot import codec
+from snapshot.api.load_into import overwriting
 from snapshot.codec.types import rng
 from snapshot.core import location
 from snapshot.core.deadline import limit
+from snapshot.core.notices import NoticeLog
 from snapshot.pipeline.selection import select
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program.restoring import Destination
 from snapshot.storage import StoredSnapshot, naming_newest_whole, open_snapshot
 
 
@@ -21,12 +24,14 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
     Keyword Args:
         select: A path such as `"population[3].solver"`. Returns that value alone, starts only the
             actors that it reaches, and leaves the caller's generators alone.
+        into: An object of the saved type, which is overwritten and returned. Its members keep
+            their identity where they can, and its live actors are refilled.
         renames: `{"old.module:Name": new}`, where `new` is an object or a `"module:Name"`; or
             `{"old.module": "new.module"}`.
         actor_options: Ray options that override the recorded ones: a dict, or a function from an
             `ActorInfo` to a dict.
         map_location: As in torch, for every tensor in the driver and the actors.
-        restore_rng: `False` leaves the caller's global generators alone.
+        restore_rng: `False` leaves the caller's global generators and program state alone.
         timeout: Seconds without progress before `RestoreError`; `None` waits forever.
 
     Raises:
@@ -50,29 +55,40 @@ def restore(source: LoadSource, **options: Any) -> Any:
 
 
 def load_source(source: LoadSource, options: LoadOptions) -> Any:
-    restores_rng = options.restore_rng and options.select is None
+    is_whole = options.restore_rng and options.select is None
+    destination = options.resume.destination(source) if options.resume else Destination()
+    if options.into is not None:
+        destination.root = options.into
+    if not is_whole:
+        destination.baseline = None
     with ExitStack() as own_generators:
         # Rebuilding draws random numbers, as when a factory initializes a network.
         own_generators.callback(rng.restore_globals, rng.capture_globals())
         with limit(options.timeout), codec.undo_on_failure():
             if options.select is not None:
                 source = select(source, options.select)
-            value = _decode_root(source, options).finish(rng=restores_rng)
-            # The path may have led into a stashed policy, or the like.
-            while options.select is not None and isinstance(value, codec.Frozen):
-                value = value.thaw()
-        if restores_rng:
+            with overwriting(source, destination, bool(options.renames)) as keep_root:
+                value = _decode_root(source, options, destination).finish(rng=is_whole)
+                # The path may have led into a stashed policy, or the like.
+                while options.select is not None and isinstance(value, codec.Frozen):
+                    value = value.thaw()
+                value = keep_root(value)
+        if is_whole:
             own_generators.pop_all()
-        return value
+    (options.resume.notify if options.resume else NoticeLog().warn)(destination.notices)
+    return value
 
 
-def _decode_root(source: LoadSource, options: LoadOptions) -> codec.Decoded:
+def _decode_root(
+    source: LoadSource, options: LoadOptions, destination: Destination
+) -> codec.Decoded:
     root = source.catalog.nodes[0]
     if root.links:
         from snapshot.actors.load import load_graph  # Late, since it imports Ray.
 
-        return load_graph(source, options)
-    bindings = codec.bind([root.header], renames=options.renames)
-    return codec.decode(
+        return load_graph(source, options, destination)
+    programs = [root.header] if destination.baseline else []
+    bindings = codec.bind([root.header], renames=options.renames, programs=programs)
+    return destination.decode(
         source.reader_of(0), root.header, bindings, map_location=options.map_location
     )

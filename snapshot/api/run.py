@@ -1,10 +1,18 @@
 """What one `Store` object knows of the run that uses it, from one save to the next."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from types import FrameType
+from typing import Any
 
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
 from snapshot.pipeline.captured import Captured
+from snapshot.pipeline.source import LoadSource
+from snapshot.program.baseline import Baseline
+from snapshot.program.between import BetweenLoops
+from snapshot.program.restoring import Destination
 
 
 class Run:
@@ -13,8 +21,47 @@ class Run:
     def __init__(self) -> None:
         self.in_loop = False
         """Whether the save under way is one that `steps` or `range` makes."""
+        self.baseline: Baseline | None = None
+        """Taken by `load_or` or `range`. Without one, the driver's program state is left alone."""
+        self.loop_record: dict[str, Any] = {}
+        """What `range` adds to the next snapshot."""
+        self._between: BetweenLoops | None = None
+        self._destination = Destination()
+        self._resumed_from: Mapping[str, Any] | None = None
         self._log = NoticeLog()
         self._lasting: dict[Notice, None] = {}
+
+    @contextmanager
+    def setting_up(self, frame: FrameType) -> Iterator[None]:
+        """Around the factory or the load of a `load_or`, which `frame` has called."""
+        if self.baseline is None or self._between is None:
+            self.baseline = Baseline(frame=frame)
+            self._between = BetweenLoops(self.baseline)
+        self._resumed_from = None
+        yield
+        if self._resumed_from is not None:
+            self._between.resumed(self._resumed_from)
+        self._between.begin()
+
+    def destination(self, source: LoadSource) -> Destination:
+        self._resumed_from = source.catalog.loop
+        self._destination = Destination(self.baseline)
+        return self._destination
+
+    def loop_begins(self, frame: FrameType) -> None:
+        if self.baseline and self._between:
+            self.baseline.leave_to(frame)
+            self._between.end()
+            self.notify(self._destination.settle_homeless())
+        self._destination = Destination()
+
+    def step_begins(self) -> None:
+        if self._between:
+            self._between.went_on()
+
+    def loop_ends(self) -> None:
+        if self._between:
+            self._between.begin()
 
     def notify(self, notices: list[Notice]) -> None:
         """Warn now, and record them in every later snapshot of this run."""
@@ -24,4 +71,5 @@ class Run:
     def review(self, captured: Captured) -> Captured:
         notices = (*self._lasting, *captured.catalog.notices)
         self._log.warn(notices)
-        return replace(captured, catalog=replace(captured.catalog, notices=notices))
+        loop = self.loop_record | (self._between.record() if self._between else {})
+        return replace(captured, catalog=replace(captured.catalog, notices=notices, loop=loop))

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from snapshot import codec, storage
+from snapshot import storage
 from snapshot.api.run import Run
 from snapshot.core import location
 from snapshot.core.catalog import Catalog, Kind, Node
@@ -24,6 +24,8 @@ from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import MemorySink, SaveSink, StorageSink
 from snapshot.pipeline.source import LoadSource, Locator
+from snapshot.program import saving
+from snapshot.program.baseline import Baseline
 
 _ATTEMPTS = 5
 """How often a save starts over because another process pruned what it meant to reuse."""
@@ -108,7 +110,7 @@ class SaveRequest:
             return self.commit(draft, sink, self.capture(obj, sink))
 
     def capture(self, obj: object, sink: SaveSink) -> Captured:
-        captured = capture(obj, sink)
+        captured = capture(obj, sink, baseline=self.run.baseline)
         warn_of_losses(captured.catalog)
         return self.run.review(captured)
 
@@ -121,14 +123,16 @@ class SaveRequest:
         return SnapshotInfo.of(stored)
 
 
-def capture(obj: object, sink: SaveSink, generators: bool = True) -> Captured:
+def capture(
+    obj: object, sink: SaveSink, generators: bool = True, baseline: Baseline | None = None
+) -> Captured:
     """When this returns, the sink needs nothing more of the live objects."""
     with limit(sink.deadline.timeout):
         if "ray" in sys.modules:
             from snapshot.actors.save import coordinator
 
-            return coordinator.capture(obj, sink, generators)
-        encoded = codec.encode(obj, generators=generators)
+            return coordinator.capture(obj, sink, generators, baseline)
+        encoded = saving.encode(obj, baseline, generators=generators)
     if encoded.problems:
         raise UnserializableError(encoded.problems, encoded.losses)
     slot = sink.add(encoded.blobs)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
-from snapshot.core.validate import whole
+from snapshot.core.validate import not_negative, whole
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
@@ -23,6 +23,7 @@ def run_steps(
     *,
     every: int | None = None,
     every_seconds: float | None = None,
+    overhead: float | None = None,
 ) -> Iterator[int]:
     """Yield `start` to `stop - 1`, and call `save(steps done)` when due and after the last.
 
@@ -38,7 +39,9 @@ def run_steps(
             raise TypeError(f"every_seconds must be a number, not {every_seconds!r}")
         if not every_seconds > 0:
             raise ValueError(f"every_seconds must be above 0, not {every_seconds}")
-    return _run(save, start, stop, every, every_seconds)
+    if overhead is not None and not 0 < not_negative("overhead", overhead) < 1:
+        raise ValueError(f"overhead must be a share of the time, between 0 and 1, not {overhead}")
+    return _run(save, start, stop, every, every_seconds, overhead)
 
 
 def _run(
@@ -47,22 +50,25 @@ def _run(
     stop: int,
     every: int | None,
     every_seconds: float | None,
+    overhead: float | None,
 ) -> Iterator[int]:
     if start >= stop:
         return
     with _StopRequest() as request, _progress_bar(start, stop) as show:
-        saved_at = time.monotonic()
+        saved_at, pause = time.monotonic(), 0.0
         for step in range(start, stop):
             yield step
-            done = step + 1
+            done, now = step + 1, time.monotonic()
             if (
                 request.signal is not None
                 or done == stop
                 or (every is not None and done % every == 0)
-                or (every_seconds is not None and time.monotonic() - saved_at >= every_seconds)
+                or (every_seconds is not None and now - saved_at >= every_seconds)
+                or (overhead is not None and pause <= overhead * (now - saved_at + pause))
             ):
                 save(done)
                 saved_at = time.monotonic()
+                pause = saved_at - now
                 show(done, saved=True)
                 # Only here: a signal just after the test above must wait for the next save.
                 request.exit_if_made(done)

@@ -57,8 +57,8 @@ def compare(old_root: inspection.Value, new_root: inspection.Value, path: str) -
         if steps_left < 0:
             raise SnapshotError("these snapshots share objects too differently to be compared")
         yield from _contents(trail, old, new)
-        news = dict(new.members())
-        for step, member in old.members():
+        news = dict(new.members_and_program())
+        for step, member in old.members_and_program():
             other = news.pop(step, None)
             if other is None or not _is_same_constant(member.term, other.term):
                 pending.append((trail.then(step), member, other))

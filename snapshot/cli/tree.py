@@ -78,7 +78,8 @@ def _has_identity(value: inspection.Description) -> bool:
 
 def _members(value: inspection.Description, internals: bool) -> tuple[int, Iterator[Member]]:
     hidden = set() if internals or value.kind == "container" else _machinery(value)
-    return value.length - len(hidden), (each for each in value.members() if each[0] not in hidden)
+    count = value.length - len(hidden) + (inspection.program_of(value) is not None)
+    return count, (each for each in value.members_and_program() if each[0] not in hidden)
 
 
 def _machinery(value: inspection.Description) -> set[str]:

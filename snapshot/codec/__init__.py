@@ -10,6 +10,7 @@ from snapshot.codec.code.resolve import Bindings, bind, check_header
 from snapshot.codec.decoding import Decoded, Frozen, decode, undo_on_failure
 from snapshot.codec.encoding import Encoded, Shared, encode
 from snapshot.codec.freezing import freeze
+from snapshot.codec.overwriting.pairs import Overwrite
 from snapshot.codec.readers import MemoryReader
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Frozen",
     "MemoryReader",
     "NameClaim",
+    "Overwrite",
     "Shared",
     "awaited_by_caller",
     "bind",

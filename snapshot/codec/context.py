@@ -1,11 +1,12 @@
 """What the builders of one decode share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot.codec.after_restore import Hooks
 from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.program_part import ProgramRequest
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.stream_format.header import Header
@@ -24,4 +25,7 @@ class DecodeContext:
     spares: Spares
     frozen_type: Any
     """`Frozen`, which can decode, and so cannot be imported by what a decode imports."""
+    program: ProgramRequest
+    keep: Callable[[Any, int], Any]
+    """For a marked term, takes the value that was just made and gives the one to use."""
     hooks: Hooks = field(default_factory=Hooks)

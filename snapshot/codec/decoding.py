@@ -1,6 +1,7 @@
 """From blobs to a graph of objects, and the steps that finish it: hooks, generators and undo."""
 
 import io
+import pickle
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,15 +13,25 @@ from snapshot.codec import after_restore, spares
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.interpreter import collector_paused, set_while
+from snapshot.codec.overwriting.pairs import Overwrite, Pairs
+from snapshot.codec.program_part import ProgramNameError, ProgramRequest, leaving_out
 from snapshot.codec.readers import Blobs
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.rng import reserve_hook_ids, restore_globals
 from snapshot.codec.unpickler import Unpickler
-from snapshot.errors import RestoreError, SnapshotError, SnapshotWarning, UnserializableError
-from snapshot.storage import Progress
+from snapshot.core.program_names import ProgramName
+from snapshot.errors import (
+    CorruptError,
+    RestoreError,
+    SnapshotError,
+    SnapshotWarning,
+    UnserializableError,
+)
+from snapshot.inspection.streams import parse_alone
+from snapshot.storage import Progress, Vanished
 from snapshot.storage.blobs import Reader
 from snapshot.stream_format import stream
-from snapshot.stream_format.header import Header
+from snapshot.stream_format.header import Header, program_needs
 
 
 @dataclass(frozen=True)
@@ -28,8 +39,10 @@ class Decoded:
     """A graph that is built, and is ready for use once it is finished."""
 
     value: Any
+    program: dict[ProgramName, Any] = field(repr=False)
     _hooks: after_restore.Hooks = field(repr=False)
     _rng_states: dict[str, Any] | None = field(repr=False)
+    after_hooks: list[Callable[[], object]] = field(default_factory=list, repr=False)
 
     @property
     def has_hooks(self) -> bool:
@@ -43,6 +56,8 @@ class Decoded:
 
         def steps() -> Iterator[Awaitable[Any]]:
             yield from self._hooks.run()
+            while self.after_hooks:
+                self.after_hooks.pop()()
             if rng and self._rng_states is not None:
                 restore_globals(self._rng_states)
 
@@ -81,22 +96,61 @@ def decode(
     map_location: Any = None,
     progress: Progress | None = None,
     reuse: spares.Spares | None = None,
+    overwrite: Overwrite | None = None,
+    program: ProgramRequest | None = None,
 ) -> Decoded:
-    """Build the graph of one part. `into` takes the state of a root that was saved in place."""
-    needs, reuse = Header.from_plain(header), reuse or spares.Spares()
-    file = io.BytesIO(reader.read_bytes(stream.STREAM_BLOB, progress))
-    blobs = Blobs(reader, progress)
-    context = DecodeContext(blobs, needs, bindings, externals, into, map_location, reuse, Frozen)
-    try:
-        with set_while(after_restore.postponed, context.hooks), set_while(spares.current, reuse):
-            top = Unpickler(file, context).load()
-    except (SnapshotError, MemoryError):
-        raise
-    except Exception as error:
-        raise RestoreError(f"a value cannot be rebuilt: {type(error).__name__}: {error}") from error
+    """Build the graph of one part.
+
+    Args:
+        into: Takes the state of a root that was saved in place.
+        overwrite: Live objects that are filled in place of new ones, path by path.
+        program: What to build of the program state. By default, none.
+    """
+    program = program or ProgramRequest()
+    data, blobs = reader.read_bytes(stream.STREAM_BLOB, progress), Blobs(reader, progress)
+    pairs = Pairs()
+    if overwrite or "program" in header:
+        saved = parse_alone(header, reader)
+        if overwrite:
+            pairs, bindings = overwrite.pair(saved, blobs), overwrite.with_own_classes(bindings)
+        if (substitutes := leaving_out(saved, program.names)) or pairs.by_term:
+            opcodes = saved.terms.slice(saved.terms.root(), substitutes, set(pairs.by_term))
+            data = b"".join([pickle.PROTO, bytes([stream.PROTOCOL]), opcodes, pickle.STOP])
+    context = DecodeContext(
+        blobs,
+        Header.from_plain(program_needs(header)),
+        bindings,
+        externals,
+        into,
+        map_location,
+        reuse or pairs.products,
+        Frozen,
+        program,
+        pairs.keep,
+    )
+    top = _unpickle(data, context)
     reserve_hook_ids(top.get("next_hook", 0))
     context.hooks.add(into)
-    return Decoded(top["value"], context.hooks, top["generators"])
+    values = {name: top["program"][name] for name in program.names}
+    return Decoded(top["value"], values, context.hooks, top["generators"])
+
+
+def _unpickle(data: bytes, context: DecodeContext) -> dict[str, Any]:
+    unpickler = Unpickler(io.BytesIO(data), context)
+    try:
+        with (
+            set_while(after_restore.postponed, context.hooks),
+            set_while(spares.current, context.spares),
+        ):
+            return unpickler.load()
+    except (CorruptError, Vanished, MemoryError):
+        raise
+    except Exception as error:
+        if name := unpickler.links.current_name:
+            raise ProgramNameError(name, error) from error
+        if isinstance(error, SnapshotError):
+            raise
+        raise RestoreError(f"a value cannot be rebuilt: {type(error).__name__}: {error}") from error
 
 
 class Frozen(EncodedGraph):

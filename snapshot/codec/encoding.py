@@ -1,5 +1,6 @@
 """From a graph of objects to blobs."""
 
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +12,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.deep_pickler import DeepPickler
 from snapshot.codec.interpreter import bounded_recursion, collector_paused, set_while
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
+from snapshot.codec.program_part import ProgramReport, ProgramSource
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
 from snapshot.errors import Notice, Problem
@@ -41,10 +43,13 @@ class Encoded:
     """What another process would need to decode it, without a search by name."""
     claims: frozenset[NameClaim]
     """What it takes the main script's names to stand for."""
-    _finder: PathFinder = field(repr=False)
+    program: ProgramReport
+    finder: PathFinder = field(repr=False)
+    memo: Any = field(repr=False)
+    """The pickler's, if it was asked for: by `id`, the number and the object of all it wrote."""
 
     def external_paths(self) -> list[str]:
-        return self._finder.of_externals(len(self.externals)) if self.externals else []
+        return self.finder.of_externals(len(self.externals)) if self.externals else []
 
 
 @collector_paused()
@@ -57,6 +62,8 @@ def encode(
     share: bool = False,
     by_value: Collection[NameClaim] = (),
     keep_classes: bool = False,
+    program: ProgramSource | None = None,
+    keep_memo: bool = False,
 ) -> Encoded:
     """Encode `obj` and all that it reaches. A value that cannot be saved becomes a `Problem`.
 
@@ -68,25 +75,27 @@ def encode(
     """
     index.wake()
     products.sweep()
-    options = Options(external_types, in_place, share, by_value, keep_classes)
-    top = {
+    options = Options(external_types, in_place, share, by_value, keep_classes, program)
+    top: dict[str, Any] = {
         "value": obj,
         "generators": capture_globals() if generators else None,
         "next_hook": next_hook_id(),
     }
+    if program:
+        top["program"] = program
     pickler = Pickler(obj, options)
     failure = _dump(pickler, top)
     if failure and failure.reason is _TOO_DEEP:
         failure = _dump(pickler := DeepPickler(obj, options), top)
-    if failure and failure.reason is not _TOO_DEEP:
+    if failure and failure.reason is not _TOO_DEEP and not pickler.program_name:
         # A stream that broke off shows no paths, so write one that passes over the culprit.
         pickler = type(pickler)(obj, options)
         pickler.refuse(failure)
         if not _dump(pickler, top) and any(r.value is failure.value for r in pickler.problems):
             failure = None
     if failure:
-        pickler.problems.append(failure)
-    return _encoded(pickler)
+        pickler.report_problem(failure)
+    return _encoded(pickler, keep_memo)
 
 
 def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
@@ -106,14 +115,21 @@ def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
     return None
 
 
-def _encoded(pickler: Pickler) -> Encoded:
+def _encoded(pickler: Pickler, keep_memo: bool) -> Encoded:
     blobs = pickler.memory.blobs
     blobs[stream.STREAM_BLOB] = pickler.sink.stream
     blobs[stream.TABLE_BLOB] = pickler.memory.lay_out()
     pickler.header.libraries = library_versions(pickler.header)
     header = pickler.header.to_plain()
+    if pickler.root_header is not None:
+        pickler.program.needs = header
+        header = pickler.root_header | {"libraries": header["libraries"]}
     finder = PathFinder(blobs, header)
-    memo = pickler.memo.copy() if pickler.problems or pickler.losses or pickler.notices else {}
+    memo = (
+        pickler.memo.copy()
+        if keep_memo or pickler.problems or pickler.losses or pickler.notices
+        else {}
+    )
     return Encoded(
         blobs=blobs,
         header=header,
@@ -123,7 +139,9 @@ def _encoded(pickler: Pickler) -> Encoded:
         notices=_located(pickler.notices, finder, memo),
         bindings=pickler.bindings,
         claims=frozenset(pickler.claims),
-        _finder=finder,
+        program=pickler.program,
+        finder=finder,
+        memo=memo,
     )
 
 
@@ -138,3 +156,12 @@ def _located(reports: list[Report], finder: PathFinder, memo: dict[int, Any]) ->
         else:
             found.append(Problem(path, type_name(type(report.value)), report.reason))
     return found
+
+
+def ray_types() -> tuple[type, ...]:
+    """Those that only Ray can copy, and that an encode in memory leaves as externals."""
+    ray = sys.modules.get("ray")
+    if ray is None:
+        return ()
+    group = sys.modules["ray.util.placement_group"].PlacementGroup
+    return ray.actor.ActorHandle, ray.actor.ActorClass, ray.ObjectRef, group

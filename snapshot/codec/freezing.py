@@ -1,10 +1,9 @@
 """Takes a copy of a graph that stays in memory."""
 
-import sys
 from typing import Any
 
 from snapshot.codec.decoding import Frozen
-from snapshot.codec.encoding import Shared, encode
+from snapshot.codec.encoding import Shared, encode, ray_types
 from snapshot.codec.readers import MemoryReader
 from snapshot.errors import UnserializableError
 
@@ -16,7 +15,7 @@ def freeze(
 
     Unless `strict`, problems are kept in the result, and reported by whoever saves or thaws it.
     """
-    external_types += _ray_types()
+    external_types += ray_types()
     encoded = encode(obj, external_types=external_types, keep_classes=True, **options)
     if strict and encoded.problems:
         raise UnserializableError(encoded.problems)
@@ -29,11 +28,3 @@ def freeze(
         problems=encoded.problems,
         losses=encoded.losses,
     )
-
-
-def _ray_types() -> tuple[type, ...]:
-    ray = sys.modules.get("ray")
-    if ray is None:
-        return ()
-    group = sys.modules["ray.util.placement_group"].PlacementGroup
-    return ray.actor.ActorHandle, ray.actor.ActorClass, ray.ObjectRef, group

@@ -4,7 +4,7 @@ import array
 import pickle
 import sys
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -24,10 +24,12 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments
+from snapshot.codec.program_part import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy
 from snapshot.codec.types.rules import StreamRuleReducer
+from snapshot.core.program_names import ProgramName
 from snapshot.errors import Problem
 from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
@@ -48,7 +50,7 @@ class Shared:
     """An object that several processes hold as one."""
 
     identity: str
-    value: object
+    value: object = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Options:
     share: bool
     by_value: Collection[NameClaim]
     keep_classes: bool
+    program: ProgramSource | None
 
 
 @dataclass(frozen=True)
@@ -86,13 +89,19 @@ class Pickler(pickle.Pickler):
         self.notices: list[Report] = []
         self.current = root
         """The value that was last reduced by more than the default."""
+        self.program = ProgramReport()
+        self.program_name: ProgramName | None = None
+        """The one whose value is being written, once the root is done."""
+        self.root_header: dict[str, Any] | None = None
         self._root = root
         self._options = options
         self._reducers: dict[type, Reducer] = {}
         self._names = NameReducer(self.header, self.bindings, options.by_value)
         self.claims = self._names.claims
         self._rules = StreamRuleReducer(self.header, self.bindings)
-        self._code = by_value.CodeReducer(self.header)
+        self._code = by_value.CodeReducer(
+            self.header, options.program.namespaces if options.program else {}
+        )
         self._segments = Segments()
         self._arrays = arrays.ArrayReducer(self.memory, self._segments)
 
@@ -112,7 +121,18 @@ class Pickler(pickle.Pickler):
         self._reducers[type(report.value)] = reducer
 
     def report_loss(self, reason: str) -> None:
-        self.losses.append(Report(self.current, reason))
+        if self.program_name is None:
+            self.losses.append(Report(self.current, reason))
+        else:
+            self.program.losses[self.program_name] = reason
+
+    def report_problem(self, report: Report) -> None:
+        if self.program_name is None:
+            self.problems.append(report)
+        else:
+            reason = report.reason if isinstance(report.reason, str) else report.reason.reason
+            kind = names.type_name(type(report.value))
+            self.program.faults.setdefault(self.program_name, f"{kind}: {reason}")
 
     def reducer_override(self, obj: Any) -> Reduction:
         try:
@@ -130,7 +150,7 @@ class Pickler(pickle.Pickler):
         except (RecursionError, MemoryError):
             raise
         except Exception as error:
-            self.problems.append(Report(obj, remedies.explain(obj, error)))
+            self.report_problem(Report(obj, remedies.explain(obj, error)))
             reduction = stream.refused, ()
         return reduction
 
@@ -151,6 +171,8 @@ class Pickler(pickle.Pickler):
     def _built_in_reducer(self, cls: type) -> Reducer | None:
         exact: dict[type, Reducer] = {
             stream.Constructor: str,
+            ProgramSource: self._program,
+            NameMark: self._name_mark,
             object: lambda marker: (stream.sentinel, (sentinels.name_of(marker),)),
             FunctionType: self._function,
             MethodType: self._names.method,
@@ -234,7 +256,19 @@ class Pickler(pickle.Pickler):
             return getattr, (subclass, function.__name__)
         return self._code.function(function)
 
+    def _program(self, source: ProgramSource) -> Reduction:
+        self.root_header = self.header.to_plain()
+        values = source.collect(list(self._reducers))
+        return stream.same, ({NameMark(name): value for name, value in values.items()},)
+
+    def _name_mark(self, mark: NameMark) -> Reduction:
+        self.program_name = mark.name
+        return stream.program_name, tuple(mark.name)
+
     def _external(self, obj: object) -> Reduction:
+        # Program state never starts an actor, and never makes a save wait for a ref.
+        if self.program_name and not any(type(e) is type(obj) and e == obj for e in self.externals):
+            raise Refusal("only the saved object brings that back, and it does not hold this one")
         self.externals.append(obj)
         return stream.external, (len(self.externals) - 1,)
 
@@ -254,7 +288,8 @@ class Pickler(pickle.Pickler):
         return stream.filled(stream.into, (), stream.fill_instance, saved)
 
     def _frozen(self, frozen: EncodedGraph) -> Reduction:
-        self.problems += [Report(frozen, problem) for problem in frozen.problems]
+        for problem in frozen.problems:
+            self.report_problem(Report(frozen, problem))
         self.losses += [Report(frozen, loss) for loss in frozen.losses]
         return frozen.reduce(self.header, self.memory)
 

@@ -82,6 +82,12 @@ class Blobs:
             data = self._read[index] = private_bytes(data)
         return data
 
+    def move(self, index: int, memory: np.ndarray) -> None:
+        """Copy a blob into `memory`, over which its arrays and tensors are then built."""
+        memory[:] = np.frombuffer(self.buffer(index), np.uint8)
+        self._read[index] = memory
+        self.table.tensors = [blob for blob in self.table.tensors if blob != index]
+
     def release(self, index: int) -> None:
         self._read.pop(index, None)
 

@@ -10,6 +10,7 @@ from snapshot.codec.types.arrays import ArrayBuilder
 from snapshot.codec.types.frozen import FrozenBuilder
 from snapshot.codec.types.instances import InstanceBuilder
 from snapshot.codec.types.rules import RuleBuilder
+from snapshot.core.program_names import ProgramName
 from snapshot.errors import CorruptError, RestoreError
 from snapshot.stream_format import stream
 
@@ -20,13 +21,14 @@ class Unpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], context: DecodeContext) -> None:
         super().__init__(file)
         self._context = context
+        self.links = _LinkBuilder(context)
         self._builders = (
-            CodeBuilder(context.header, context.bindings, context.into),
+            CodeBuilder(context.header, context.bindings, context.into, context.program),
             InstanceBuilder(context),
             RuleBuilder(context),
             ArrayBuilder(context),
             FrozenBuilder(context),
-            _LinkBuilder(context),
+            self.links,
         )
 
     def find_class(self, module: str, name: str) -> Any:
@@ -43,7 +45,9 @@ class Unpickler(pickle.Unpickler):
         return TensorBuilder(self._context)
 
     def persistent_load(self, pid: Any) -> Any:
-        """The inverse of `large_values`."""
+        """The inverse of `large_values`, and the hook of a slice's marked terms."""
+        if len(pid) == 3:
+            return self._context.keep(*pid[:2])
         (kind, blob), blobs = pid, self._context.blobs
         if kind == "bytearray":
             data = bytearray(blobs.size(blob))
@@ -58,6 +62,12 @@ class _LinkBuilder:
 
     def __init__(self, context: DecodeContext) -> None:
         self.external = context.externals.__getitem__
+        self.current_name: ProgramName | None = None
+        """The one whose value is being built, once the root is done."""
+
+    def program_name(self, owner: str, name: str) -> ProgramName:
+        self.current_name = ProgramName(owner, name)
+        return self.current_name
 
     def same(self, value: object) -> object:
         return value

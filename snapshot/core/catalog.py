@@ -61,6 +61,8 @@ class Catalog:
     losses: tuple[Problem, ...] = ()
     """State that the save warned it could not capture."""
     notices: tuple[Notice, ...] = ()
+    loop: Mapping[str, Any] = field(default_factory=dict)
+    """What the driver's loop needs to resume, beside the state."""
 
     @property
     def all_losses(self) -> tuple[Problem, ...]:
@@ -82,6 +84,7 @@ class Catalog:
             "headers": headers,
             "losses": list(map(astuple, self.losses)),
             "notices": list(map(astuple, self.notices)),
+            "loop": dict(self.loop),
         }
 
     @classmethod
@@ -91,6 +94,7 @@ class Catalog:
             nodes = tuple(_node(fields, contents["headers"]) for fields in contents["nodes"])
             losses = tuple(Problem(*map(str, loss)) for loss in contents["losses"])
             notices = tuple(map(_notice, contents.get("notices", ())))
+            loop = dict(contents.get("loop", {}))
             whole = nodes[0].kind is Kind.ROOT and all(
                 _fits(node, len(nodes), parts) for node in nodes
             )
@@ -98,7 +102,7 @@ class Catalog:
             raise CorruptError(f"the manifest's catalog is malformed: {error!r}") from error
         if not whole:
             raise CorruptError("the manifest's catalog names a node or a part that is not there")
-        return cls(nodes, losses, notices)
+        return cls(nodes, losses, notices, loop)
 
 
 def _node(fields: Mapping[str, Any], headers: list[Mapping[str, Any]]) -> Node:

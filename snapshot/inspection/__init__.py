@@ -4,7 +4,7 @@ Only `inspection.reading`, which gives the elements of arrays, imports numpy.
 """
 
 from snapshot.inspection.lookup import LazyPath, PathError, find, walk
-from snapshot.inspection.members import describe
+from snapshot.inspection.members import describe, program_of
 from snapshot.inspection.model import Constant, Description, Large, Layout
 from snapshot.inspection.sizes import Sizes
 from snapshot.inspection.streams import ParsedSnapshot, Value
@@ -21,5 +21,6 @@ __all__ = [
     "Value",
     "describe",
     "find",
+    "program_of",
     "walk",
 ]

@@ -70,7 +70,7 @@ def pieces(layout: Layout, count: int | None = None) -> Iterator[np.ndarray]:
     total = math.prod(layout.shape) if layout.nbytes else 0
     with layout.part.explaining():
         place = _Place.of(layout)
-        whole = None if place.is_contiguous else place.read()
+        whole = None if layout.is_c_order(place.strides) else place.read()
         if whole is not None:
             _check_repeats(layout, whole)
         for start in range(0, total, count):
@@ -130,17 +130,6 @@ class _Place:
         if not 0 <= start <= stop <= memory.size:
             raise ValueError("an array lies outside its blob")
         return cls(layout, dtype, memory, offset, strides)
-
-    @property
-    def is_contiguous(self) -> bool:
-        step = self.dtype.itemsize
-        for length, stride in reversed(
-            list(zip(self.layout.shape, self.strides or (), strict=False))
-        ):
-            if length > 1 and stride != step:
-                return False
-            step *= length
-        return True
 
     def read(self) -> np.ndarray:
         start, stop = self.layout.extent(self.offset, self.strides)

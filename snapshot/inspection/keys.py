@@ -6,9 +6,10 @@ from typing import Any
 
 from snapshot._native import Term
 from snapshot.core import paths
+from snapshot.core.program_names import ProgramName
 from snapshot.inspection.dtypes import dtype_of
 from snapshot.inspection.streams import ParsedStream, constructor_of, is_a
-from snapshot.inspection.type_names import type_name_of
+from snapshot.inspection.type_names import text_of, type_name_of
 
 _SHORT = 64
 _KEY_DEPTH = 16
@@ -36,6 +37,8 @@ def _plain_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> Any:
         key = number_of(part, key)
     elif is_a(key, "call", "new") and type_name_of(part, key) in ("numpy.str_", "numpy.bytes_"):
         (key,) = part.arguments(key)
+    elif constructor_of(key) == "program_name":
+        key = str(ProgramName(*map(text_of, part.arguments(key))))
     if is_a(key, "tuple") and depth:
         return tuple(_plain_key(part, item, depth - 1) for item in part.items(key))
     if constructor_of(key) == "named" and "." in (name := part.arguments(key)[0].partition(":")[2]):

@@ -10,11 +10,15 @@ from functools import cached_property
 from typing import Any
 
 from snapshot._native import Term
-from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import CorruptError
 from snapshot.inspection.lookup import LazyPath
 from snapshot.inspection.members import describe, unnamed_members
-from snapshot.inspection.streams import FROZEN_EXTERNALS, ParsedSnapshot, ParsedStream, Value
+from snapshot.inspection.streams import (
+    FROZEN_EXTERNALS,
+    ParsedStream,
+    Value,
+    parse_alone,
+)
 from snapshot.storage import Blob, blob_size
 
 
@@ -29,7 +33,7 @@ class PathFinder:
         """A different path for each external, by its number."""
         found = {}
         with suppress(CorruptError):
-            part = self._part
+            part = self.parsed
             calls = part.terms.calls(part.terms.root(), ["external"], [], {})
             numbers = {call.id: part.arguments(call)[0] for call in calls if call.constructor}
             found = {numbers[id]: path for id, path in self._search(numbers).items()}
@@ -38,20 +42,19 @@ class PathFinder:
     def of_memoized(self, indices: Sequence[int | None]) -> list[str]:
         """By their numbers in the pickler's memo."""
         with suppress(CorruptError):
-            ids = [None if at is None else self._part.terms.memoized(at) for at in indices]
+            ids = [None if at is None else self.parsed.terms.memoized(at) for at in indices]
             found = self._search(id for id in ids if id is not None)
             return ["" if id is None else found.get(id, "") for id in ids]
         return [""] * len(indices)
 
     @cached_property
-    def _part(self) -> ParsedStream:
-        catalog = Catalog((Node(Kind.ROOT, "", 0, self._header),))
-        return ParsedSnapshot(catalog, lambda _: self._reader).root().part
+    def parsed(self) -> ParsedStream:
+        return parse_alone(self._header, self._reader)
 
     def _search(self, targets: Iterable[int]) -> dict[int, str]:
         """Breadth first, and through unnamed members only for what has no other way to it."""
         wanted, found = set(targets), {}
-        unseen = set(self._part.terms.holders(list(wanted)))
+        unseen = set(self.parsed.terms.holders(list(wanted)))
         pending: deque[tuple[LazyPath, Term]] = deque()
         entered: deque[tuple[LazyPath, Term]] = deque()
 
@@ -63,7 +66,7 @@ class PathFinder:
                     if term.id in wanted:
                         found[term.id] = str(pending[-1][0])
 
-        reach(LazyPath(), [("", self._part.root.term)])
+        reach(LazyPath(), [("", self.parsed.root.term)])
         while len(found) < len(wanted) and (pending or entered):
             is_first_visit = bool(pending)
             path, term = (pending or entered).popleft()
@@ -74,7 +77,7 @@ class PathFinder:
         return found
 
     def _members(self, term: Term, named: bool) -> Iterator[tuple[str, Any]]:
-        part = self._part
+        part = self.parsed
         if term.constructor == "same":
             yield "", part.arguments(term)[0]
         elif term.constructor == "frozen":

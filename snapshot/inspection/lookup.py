@@ -9,8 +9,9 @@ from typing import Self
 
 from snapshot._native import Term
 from snapshot.core import paths
+from snapshot.core.program_names import PROGRAM_STEP
 from snapshot.errors import ROOT, RestoreError
-from snapshot.inspection.members import describe, unnamed_members
+from snapshot.inspection.members import describe, program_of, unnamed_members
 from snapshot.inspection.model import Description
 from snapshot.inspection.streams import Value
 
@@ -79,6 +80,8 @@ def _member(holder: Description, step: str) -> tuple[str, Value] | None:
     for spelling in (step, _other_spelling(step)):
         if spelling in holder.entries:
             return spelling, Value(holder.part, holder.entries[spelling])
+    if step == PROGRAM_STEP and (program := program_of(holder)):
+        return step, program
     if step.startswith("[<") and step in (unnamed := unnamed_members(holder)):
         return step, Value(holder.part, unnamed[step])
     if step[1:-1].removeprefix("-").isdecimal() and step[0] == "[":

@@ -53,6 +53,14 @@ def describe(value: Value) -> Description:
     return description if node is None else _of_node(node, description)
 
 
+def program_of(holder: Description) -> Value | None:
+    """For the root or an actor, the program state of its process, if it has any."""
+    part = holder.part
+    if holder.term is not part.root.term or part.program is None:
+        return None
+    return Value(part, part.program)
+
+
 def unnamed_members(holder: Description) -> dict[str, Any]:
     """What else it refers to, by step: its keys, and the parts of the call that makes it.
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from snapshot.core.program_names import PROGRAM_STEP
 from snapshot.inspection.dtypes import Dtype
 from snapshot.inspection.streams import ParsedStream, Value
 
@@ -55,6 +56,14 @@ class Layout:
         stored = self.view is not None or self.owner is not None or self.nbytes == 0
         return stored and self.dtype.name not in ("object", "unknown")
 
+    def is_c_order(self, strides: Sequence[int] | None) -> bool:
+        step = self.dtype.itemsize
+        for length, stride in reversed(list(zip(self.shape, strides or (), strict=False))):
+            if length > 1 and stride != step:
+                return False
+            step *= length
+        return True
+
     def extent(self, offset: int, strides: Sequence[int] | None) -> tuple[int, int]:
         """From the lowest byte of its elements to just past the highest."""
         if strides is None or self.nbytes == 0:
@@ -92,6 +101,12 @@ class Description:
     @property
     def length(self) -> int:
         return len(self.items) + len(self.entries)
+
+    def members_and_program(self) -> Iterator[tuple[str, Value]]:
+        """For the root or an actor, its members are followed by its process's program state."""
+        yield from self.members()
+        if self.term is self.part.root.term and self.part.program is not None:
+            yield PROGRAM_STEP, Value(self.part, self.part.program)
 
     def members(self) -> Iterator[tuple[str, Value]]:
         for index, term in enumerate(self.items):

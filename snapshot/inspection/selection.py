@@ -19,6 +19,7 @@ from snapshot.inspection.partial_reader import PartialReader, Window
 from snapshot.inspection.streams import FROZEN_EXTERNALS, ParsedStream, Value
 from snapshot.storage import ALIGNMENT
 from snapshot.stream_format import stream
+from snapshot.stream_format.header import program_needs
 
 _BY_KEY: tuple[str, ...] = ("named", "function", "code", "local_class")
 _BY_KEY += ("rule", "factory", "product", "rebuilt", "allocated")
@@ -69,10 +70,10 @@ class _StreamSelection:
                 substitutes = self._substitutes(root)
                 for call in self.part.terms.calls(root, _WATCHED, [], substitutes):
                     self._note(call)
-                opcodes = self.part.terms.slice(root, substitutes)
+                opcodes = self.part.terms.slice(root, substitutes, set())
             else:
                 opcodes = _opcodes(root)
-            self.header = _narrow_header(self.part.header, self.keys)
+            self.header = _narrow_header(program_needs(self.part.header), self.keys)
             self.replaced[self.part.blob(stream.STREAM_BLOB)] = _stream(self.part, opcodes)
             self.replaced[self.part.blob(stream.TABLE_BLOB)] = self._table()
 

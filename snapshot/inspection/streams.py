@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from snapshot._native import Term, Terms
-from snapshot.core.catalog import Catalog
+from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import ROOT, CorruptError, SnapshotError
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
@@ -163,6 +163,15 @@ class ParsedStream:
         return self.reader.sizes[self.blob(number)]
 
     @cached_property
+    def program(self) -> Term | None:
+        """The dict of the program state. None if there is none."""
+        if "program" not in self.header:
+            return None
+        with self.explaining():
+            (entries,) = self.arguments(self.top["program"])
+            return entries if is_a(entries, "dict") else None
+
+    @cached_property
     def table(self) -> LazyTable:
         return LazyTable(self._read(stream.TABLE_BLOB))
 
@@ -208,3 +217,9 @@ def is_a(term: Any, *kinds: str) -> bool:
 
 def constructor_of(term: Any) -> str | None:
     return term.constructor if type(term) is Term else None
+
+
+def parse_alone(header: Mapping[str, Any], reader: Any) -> ParsedStream:
+    """One stream without its snapshot, so its externals lead nowhere."""
+    catalog = Catalog((Node(Kind.ROOT, "", 0, header),))
+    return ParsedSnapshot(catalog, lambda _: reader).root().part

@@ -10,11 +10,15 @@ from snapshot.core.catalog import Catalog
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.errors import Notice
 from snapshot.pipeline.info import ActorInfo, catalog_of
+from snapshot.program.restoring import Destination
 from snapshot.storage import Repository, Retention, StoredSnapshot, Vanished, open_snapshot
 
 
 class Resume(Protocol):
     """The run that a load resumes."""
+
+    def destination(self, source: "LoadSource") -> Destination:
+        """What a load of that snapshot fills."""
 
     def notify(self, notices: list[Notice]) -> None:
         """Warn now, and record them in the run's later snapshots."""
@@ -25,6 +29,7 @@ class LoadOptions:
     """The keywords of `snapshot.load`, which describes them."""
 
     select: str | None = None
+    into: Any = field(default=None, repr=False)
     renames: Mapping[str, Any] | None = None
     actor_options: Mapping[str, Any] | Callable[[ActorInfo], Mapping[str, Any]] | None = None
     map_location: Any = None

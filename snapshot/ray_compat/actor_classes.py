@@ -55,3 +55,12 @@ def bound_as_ray_does(function: FunctionType, owner: object) -> Any:
 def user_class(cls: Any) -> type:
     """The class as its author wrote it, given it, Ray's subclass or an `ActorClass`."""
     return getattr(cls, _WRITTEN, cls)
+
+
+def is_actor_class(obj: object) -> bool:
+    return issubclass(type(obj), getattr(sys.modules.get("ray.actor"), "ActorClass", ()))
+
+
+def is_rays_attribute(name: str) -> bool:
+    """Whether Ray itself sets it on an `ActorClass` or on its subclass."""
+    return name.startswith("_ray") or name in ("_default_options", "_remote")

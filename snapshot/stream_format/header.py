@@ -93,3 +93,8 @@ def _installed_version(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def program_needs(header: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The header of the whole stream. Its own has only what the root needs, not the program."""
+    return header["program"]["needs"] if "program" in header else header

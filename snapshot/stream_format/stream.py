@@ -67,6 +67,7 @@ external = Constructor("external")
 same = Constructor("same")
 refused = Constructor("refused")
 frozen = Constructor("frozen")
+program_name = Constructor("program_name")
 
 # Recipes and adapters
 registrar = Constructor("registrar")

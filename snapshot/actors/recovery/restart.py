@@ -13,6 +13,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import RestoreError
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program.restoring import Destination
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
@@ -50,7 +51,9 @@ def _recover(instance: Any) -> None:
     code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)
     with codec.undo_on_failure():
-        decoded = Restore(source, options, code, own, built).run(into=instance)
+        decoded = Restore(source, options, code, own, built, Destination(runtime.baseline)).run(
+            into=instance
+        )
         with codec.awaited_by_caller() as hooks:
             decoded.finish()
     # A constructor cannot await. On the actor's loop, the hooks are first in line instead.

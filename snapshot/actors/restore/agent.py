@@ -11,6 +11,8 @@ from snapshot.actors.channel.connection import Heartbeat, ListenerAddress
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.transfer import PackedCode
 from snapshot.core.deadline import limit
+from snapshot.errors import Notice
+from snapshot.program.restoring import Destination
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,9 @@ class FillRequest:
     externals: Sequence[object]
     map_location: Any
     address: ListenerAddress
+    is_live: bool
+    """It has a state already, which is overwritten."""
+    exclusions: tuple[str, ...]
 
 
 def arrive(instance: Any) -> None:
@@ -39,16 +44,23 @@ def fill(instance: Any, request: FillRequest) -> bool:
                 request.address.dial_or_explain("download", request.part)
             )
             reader = Download(connection, reader.sizes)
-        runtime.decoded = codec.decode(
+        bindings = _unpacked(request.bindings).arrived()
+        destination = Destination(runtime.program_baseline(request.exclusions))
+        if request.is_live:
+            destination.root = instance
+            runtime.started += 1
+            runtime.fault = f"{type(instance).__name__} is unusable until a load into it succeeds"
+        runtime.decoded = destination.decode(
             reader,
             request.header,
-            _unpacked(request.bindings).arrived(),
+            bindings,
             externals=[_unpacked(external) for external in request.externals],
             into=instance,
             map_location=request.map_location,
             progress=cleanup.enter_context(Heartbeat(request.address)),
         )
         runtime.fault = None
+        runtime.notices = destination.notices + destination.settle_homeless()
     return runtime.decoded.has_hooks
 
 
@@ -61,6 +73,7 @@ def run_hooks(instance: Any, timeout: float | None) -> None:
         runtime.decoded.finish(rng=False)
 
 
-def finish(instance: Any) -> None:
+def finish(instance: Any) -> list[Notice]:
     runtime.decoded.finish()
     runtime.decoded = None
+    return runtime.notices

@@ -8,7 +8,7 @@ started.
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
@@ -16,19 +16,23 @@ import ray
 from ray.actor import ActorClass
 
 from snapshot import codec
-from snapshot.actors import constructor
+from snapshot.actors import class_registry, constructor
 from snapshot.actors.channel.blob_transfer import serve_downloads
 from snapshot.actors.channel.connection import Listener
 from snapshot.actors.options import UNSET, from_plain, group_of
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.phases import run_phase
+from snapshot.actors.restore.reuse import LiveActor, Reuse
 from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
+from snapshot.core import paths
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import ActorInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program import exclusions
+from snapshot.program.restoring import Destination
 from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
@@ -58,6 +62,8 @@ class Restore:
     """The node that is decoded in this process, and from which the rest are reached."""
     built: dict[int, Any] = field(default_factory=dict)
     """What stands for each node: a handle, a ref, a class, a group or a shared object."""
+    destination: Destination = field(default_factory=Destination)
+    reuse: Reuse | None = None
 
     def __post_init__(self) -> None:
         self._nodes = self.source.catalog.nodes
@@ -66,6 +72,7 @@ class Restore:
         del self._heights[self.start]
         self._actors = self._of_kind(Kind.ACTOR)
         self._packed: dict[int, PackedCode] = {}
+        self._kept: set[int] = set()
 
     def run(
         self, into: object = None, announce: Callable[[], None] = lambda: None
@@ -80,6 +87,7 @@ class Restore:
                 return decoded
         finally:
             self.built.clear()  # A traceback may keep this object.
+            self.reuse = None
 
     def _of_kind(self, kind: Kind) -> list[int]:
         return [number for number in self._heights if self._nodes[number].kind is kind]
@@ -93,20 +101,75 @@ class Restore:
             ray.init()  # As the first `.remote()` of a new run would.
         groups = {*self._of_kind(Kind.PLACEMENT_GROUP), *map(group_of, chosen.values())}
         groups -= {None, *self.built}
-        requests = [self._actor_request(number, options) for number, options in chosen.items()]
-        requests += [self._group_request(number) for number in groups]
-        preflight.check_names(requests, self._deadline)
-        preflight.check_labels(requests)
-        preflight.wait_for_resources(requests, self._deadline)
-        for number in groups:
+        requests = {
+            number: _resource_request(self._nodes[number].path, each)
+            for number, each in chosen.items()
+        }
+        requests |= {number: self._group_request(number) for number in groups}
+        if self.reuse:
+            self._keep_live(self.reuse, chosen, requests)
+        needed = [request for number, request in requests.items() if number not in self._kept]
+        preflight.check_names(needed, self._deadline)
+        preflight.check_labels(needed)
+        preflight.wait_for_resources(needed, self._deadline)
+        for number in groups - self._kept:
             self.built[number] = ray.util.placement_group(**self._nodes[number].options)
             undo.callback(ray.util.remove_placement_group, self.built[number])
         started: list[Any] = []
         undo.callback(_end, started)
-        for number in sorted(chosen):
+        for number in sorted(chosen.keys() - self._kept):
             options = from_plain(chosen[number], self.built.__getitem__)
             self.built[number] = constructor.start_empty(self.code.classes[number], options)
             started.append(self.built[number])
+
+    def _keep_live(
+        self,
+        reuse: Reuse,
+        chosen: dict[int, dict[str, Any]],
+        requests: dict[int, preflight.ResourceRequest],
+    ) -> None:
+        """Match nodes with live actors, and end those that are in the way of the others."""
+        catalog, prefix = self.source.catalog, self.options.select or ""
+        wanted = {n: self._nodes[n].path.removeprefix(prefix).removeprefix(".") for n in requests}
+
+        def fits(number: int, live: LiveActor) -> bool:
+            names = (
+                self._nodes[number].class_name,
+                class_registry.name_of(self.code.classes[number]),
+            )
+            options = self._with_defaults(number, live.options)
+            return live.class_name in names and reuse.same_options(chosen[number], options)
+
+        def unmatched() -> list[preflight.ResourceRequest]:
+            return [request for number, request in requests.items() if number not in reuse.kept]
+
+        reuse.match(catalog, wanted, fits, anywhere=False)
+        if self.destination.is_fresh or not preflight.fit_now(unmatched()):
+            reuse.match(catalog, wanted, fits, anywhere=True)
+        self._kept = set(reuse.kept)
+        self.built |= reuse.kept
+        taken = {wanted[number] for number in wanted.keys() - self._kept}
+        names = {request.options.get("name") for request in unmatched()} - {None}
+        replaced = [
+            live
+            for live in reuse.actors
+            if self.destination.is_fresh or live.path in taken or live.options.get("name") in names
+        ]
+        if replaced:
+            freed = [_resource_request(live.path, live.options) for live in replaced]
+            preflight.check_in_place_of(unmatched(), freed, self._deadline)
+            self.destination.touched = True
+            _end([live.handle for live in replaced])
+
+    def _with_defaults(self, number: int, options: Mapping[str, Any]) -> dict[str, Any]:
+        defaults = actor_creation.default_options(self.code.classes[number])
+        if not self._nodes[number].declared:
+            defaults |= {name: value for name, value in UNSET.items() if name in defaults}
+        # Concurrency groups belong to the class.
+        ignored = ("concurrency_groups", "get_if_exists")
+        return {
+            name: value for name, value in (defaults | dict(options)).items() if name not in ignored
+        }
 
     def _options_for(self, number: int) -> dict[str, Any]:
         node, given = self._nodes[number], self.options.actor_options
@@ -114,26 +177,13 @@ class Restore:
             given = given(ActorInfo.of(node, self.source.part_sizes))
         if not isinstance(given, Mapping | None):
             raise TypeError(f"actor_options gave {given!r} for {node.path or ROOT}, not a dict")
-        defaults = actor_creation.default_options(self.code.classes[number])
-        if not node.declared:
-            defaults |= {name: value for name, value in UNSET.items() if name in defaults}
-        options = {**defaults, **node.options, **(given or {})}
-        options.pop("concurrency_groups", None)  # They belong to the class.
-        options.pop("get_if_exists", None)
+        options = self._with_defaults(number, {**node.options, **(given or {})})
         if given:
             try:
                 actor_creation.check_options({**options, **_without_plain_strategy(options)})
             except (TypeError, ValueError) as error:
                 raise type(error)(f"actor_options for {node.path or ROOT}: {error}") from None
         return options
-
-    def _actor_request(self, number: int, options: dict[str, Any]) -> preflight.ResourceRequest:
-        strategy = options.get("scheduling_strategy")
-        grouped = group_of(options) is not None or hasattr(strategy, "placement_group")
-        resources = {} if grouped else actor_creation.resources_of(options)
-        return preflight.ResourceRequest(
-            self._nodes[number].path, options, [resources] if resources else []
-        )
 
     def _group_request(self, number: int) -> preflight.ResourceRequest:
         node = self._nodes[number]
@@ -157,12 +207,17 @@ class Restore:
             )
         if into is None:
             decoded.finish(rng=False)
-        self._in_actors("setting generators", self._actors, agent.finish)
+        for number, notices in self._in_actors(
+            "setting generators", self._actors, agent.finish
+        ).items():
+            at = self._nodes[number].path
+            self.destination.notices += [replace(n, path=paths.join(at, n.path)) for n in notices]
         return decoded
 
     def _decode(self, number: int, into: object = None) -> "codec.Decoded":
         node = self._nodes[number]
-        return codec.decode(
+        decode = self.destination.decode if number == self.start else codec.decode
+        return decode(
             self.source.reader_of(number),
             dict(node.header),
             self.code.bindings[number],
@@ -195,8 +250,11 @@ class Restore:
                     [self._pack(e) if isinstance(e, ActorClass) else e for e in externals],
                     self.options.map_location,
                     listener.address,
+                    number in self._kept,
+                    tuple(exclusions.patterns),
                 )
 
+            self.destination.touched |= bool(self._kept)
             hooks = self._in_actors("reading state", self._actors, agent.fill, order)
         return [number for number in self._actors if hooks[number]]
 
@@ -235,3 +293,10 @@ def _end(handles: list[Any]) -> None:
             alive.pop()
         else:
             time.sleep(0.01)
+
+
+def _resource_request(path: str, options: dict[str, Any]) -> preflight.ResourceRequest:
+    strategy = options.get("scheduling_strategy")
+    grouped = group_of(options) is not None or hasattr(strategy, "placement_group")
+    resources = {} if grouped else actor_creation.resources_of(options)
+    return preflight.ResourceRequest(path, options, [resources] if resources else [])

@@ -120,6 +120,23 @@ def wait_for_resources(
         raise RestoreError(f"the cluster has too few resources\n{tabulate(short)}\n{advice}")
 
 
+def fit_now(requests: list[ResourceRequest]) -> bool:
+    return not any(request.bundles for request in requests) or not _shortages(requests, _free())
+
+
+def check_in_place_of(
+    requests: list[ResourceRequest], ending: list[ResourceRequest], deadline: Deadline
+) -> None:
+    """Fail, before those actors are ended, if even their names and resources would not do."""
+    names = {request.options.get("name") for request in ending}
+    check_names([each for each in requests if each.options.get("name") not in names], deadline)
+    check_labels(requests)
+    freed = [bundle for request in ending for bundle in request.bundles]
+    short = _shortages(requests, [_sum([*_free(), *freed])])
+    if short and not gcs.autoscaler_limits():
+        raise RestoreError(f"the cluster has too few resources\n{tabulate(short)}\n{_ADVICE}")
+
+
 def _free() -> list[Resources]:
     return list(gcs.free_resources_by_node().values())
 

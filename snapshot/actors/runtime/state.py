@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,8 @@ from snapshot.actors.runtime.incoming import (
 )
 from snapshot.actors.runtime.outgoing import OutgoingCalls
 from snapshot.actors.runtime.pause import PauseRequest
-from snapshot.errors import RestoreError
+from snapshot.errors import Notice, RestoreError
+from snapshot.program.baseline import Baseline
 from snapshot.ray_compat import this_worker
 
 
@@ -41,8 +42,12 @@ class ActorRuntime:
         self.capturing: threading.Thread | None = None
         self.outgoing = OutgoingCalls()
         self.pause = PauseRequest()
+        self.baseline: Baseline | None = None
+        """Taken before the constructor runs, or in a plain actor when it is first needed."""
         self.decoded: Any = None
         """Its state, from when a restore reads it until the restore finishes it."""
+        self.notices: list[Notice] = []
+        """What its last restore could not bring back."""
         self.hook_tasks: list[asyncio.Future[Any]] = []
         """The async hooks of a recovery. An event loop keeps its tasks only weakly."""
         self._gate = threading.Lock()
@@ -50,6 +55,11 @@ class ActorRuntime:
     def __reduce__(self) -> str:
         """Wrappers that refer to it travel to workers by value, and must find the worker's own."""
         return "runtime"
+
+    def program_baseline(self, exclusions: Collection[str]) -> Baseline:
+        self.baseline = self.baseline or Baseline(late=True)
+        self.baseline.patterns = exclusions
+        return self.baseline
 
     def is_registered(self) -> bool:
         return hasattr(type(self.instance), "__snapshot_actor__")

@@ -11,6 +11,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
 from snapshot.actors.save.upload import Delivery
 from snapshot.core.catalog import Kind
+from snapshot.program.baseline import Unverified
 from snapshot.ray_compat import (
     actor_creation,
     this_worker,
@@ -47,6 +48,9 @@ class CaptureRequest:
     settings: transfer.CallerSettings
     by_value: frozenset["codec.NameClaim"]
     """Code that looks like the main script's from here, but has no name there."""
+    program_state: frozenset[Unverified]
+    """Values that actors could not tell from code, and that differ from the driver's."""
+    exclusions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,13 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         now = status()
         if now.running or now.version != request.version:
             return CaptureReply(now)
-        own = encode_node(instance, in_place=True, generators=True, by_value=request.by_value)
-        own.spec = spec = _spec(instance, now)
+        baseline = runtime.program_baseline(request.exclusions)
+        baseline.mark_as_state(request.program_state)
+        own = encode_node(
+            instance, baseline, in_place=True, generators=True, by_value=request.by_value
+        )
+        own.unverified = frozenset(baseline.unverified)
+        own.spec = spec = own_spec(instance, now)
         shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
         encoded_nodes = {
             key: own
@@ -104,7 +113,7 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         return CaptureReply(now, encoded_nodes)
 
 
-def _spec(instance: Any, now: ActorStatus) -> ActorSpec:
+def own_spec(instance: Any, now: ActorStatus) -> ActorSpec:
     options = own_options()
     if control.is_registered(instance):
         guarantee = "safepoint" if now.parked else "cut"

@@ -13,12 +13,17 @@ from snapshot.actors.save.nodes import EncodedNode, Key
 from snapshot.actors.save.peers import Peer, Peers
 from snapshot.actors.save.quiescence import Quiescence, tick
 from snapshot.pipeline.sink import SaveSink
+from snapshot.program import exclusions
+from snapshot.program.baseline import Baseline, Unverified
+from snapshot.program.verifier import Verifier
 
 
 class CaptureRound:
     """Asks the idle actors for their state, and owns the connections that this takes."""
 
-    def __init__(self, sink: SaveSink, cleanup: ExitStack) -> None:
+    def __init__(self, sink: SaveSink, cleanup: ExitStack, baseline: Baseline | None) -> None:
+        self._verifier = Verifier(baseline)
+        self._program_state: frozenset[Unverified] = frozenset()
         self._deadline = sink.deadline
         listener = Listener(sink.deadline)
         sink.on_close(listener.close)  # Background writes report after the cut has ended.
@@ -36,7 +41,13 @@ class CaptureRound:
         assert member.status is not None
         how = self.receiver.delivery(wanted)
         request = CaptureRequest(
-            member.status.version, tuple(keys), how, self._settings, self._by_value
+            member.status.version,
+            tuple(keys),
+            how,
+            self._settings,
+            self._by_value,
+            self._program_state,
+            tuple(exclusions.patterns),
         )
         self.peers.ask(member, request if keys else None)
 
@@ -75,4 +86,7 @@ class CaptureRound:
         told = member.request.by_value if member.request else frozenset()
         missing = codec.refuted(encoded.claims) - told
         self._by_value |= missing
-        return not missing
+        # Nor can it tell a value that the run changed before it was sent one from a constant.
+        state = self._verifier.state_among(encoded.unverified)
+        self._program_state |= state
+        return not missing and not state

@@ -24,6 +24,7 @@ from snapshot.core.deadline import Deadline
 from snapshot.errors import BusyError, Problem, UnserializableError
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.sink import SaveSink
+from snapshot.program.baseline import Baseline
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
@@ -34,10 +35,14 @@ _FEWEST_ROUNDS = 8
 """However slow the rounds are, a cut gets this many before its time counts as wasted."""
 
 
-def capture(obj: object, sink: SaveSink, generators: bool) -> Captured:
+def capture(obj: object, sink: SaveSink, generators: bool, baseline: Baseline | None) -> Captured:
     """Give the sink the state of `obj` and of all that it reaches."""
     try:
-        return _ConsistentCut(NodeGraph(encode_own_node(obj, generators=generators)), sink).take()
+        return _ConsistentCut(
+            NodeGraph(encode_own_node(obj, baseline=baseline, generators=generators)),
+            sink,
+            baseline,
+        ).take()
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # An error that is kept must keep no actor.
         raise
@@ -46,8 +51,8 @@ def capture(obj: object, sink: SaveSink, generators: bool) -> Captured:
 class _ConsistentCut:
     """One save's rounds of waiting and capturing, until every node is of the same instant."""
 
-    def __init__(self, graph: NodeGraph, sink: SaveSink) -> None:
-        self._graph, self._sink = graph, sink
+    def __init__(self, graph: NodeGraph, sink: SaveSink, baseline: Baseline | None) -> None:
+        self._graph, self._sink, self._baseline = graph, sink, baseline
         self._cleanup = ExitStack()
         self._capture_round: CaptureRound | None = None
         self._problems = dict.fromkeys(graph.encoded_nodes[Kind.ROOT, None].problems)
@@ -121,7 +126,7 @@ class _ConsistentCut:
     def _actors(self) -> CaptureRound:
         """Made on first need: a graph without actors or refs needs no cluster."""
         if self._capture_round is None:
-            self._capture_round = CaptureRound(self._sink, self._cleanup)
+            self._capture_round = CaptureRound(self._sink, self._cleanup, self._baseline)
         return self._capture_round
 
     def _settle(self, nodes: list[Reached]) -> None:

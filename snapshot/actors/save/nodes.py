@@ -13,6 +13,8 @@ from snapshot.actors.options import to_plain
 from snapshot.codec.code.identity import ClassIdentity
 from snapshot.core.catalog import Kind
 from snapshot.errors import Notice, Problem
+from snapshot.program import saving
+from snapshot.program.baseline import Baseline, Unverified
 from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
@@ -69,11 +71,12 @@ class EncodedNode:
     failed: bool = False
     """It holds the error of a ref, in place of a value."""
     claims: frozenset["codec.NameClaim"] = frozenset()
+    unverified: frozenset[Unverified] = frozenset()
 
 
-def encode_node(value: object, **options: Any) -> EncodedNode:
+def encode_node(value: object, baseline: Baseline | None = None, **options: Any) -> EncodedNode:
     """The options are those of `codec.encode`."""
-    encoded = codec.encode(value, external_types=_EXTERNAL_TYPES, share=True, **options)
+    encoded = saving.encode(value, baseline, external_types=_EXTERNAL_TYPES, share=True, **options)
     node = EncodedNode(
         encoded.header,
         [],

@@ -1,10 +1,13 @@
 """Small things that pickle refuses although they are easy to make again."""
 
+import ast
 import csv
 import gc
 import io
+import itertools
 import random
 import struct
+import sys
 from collections.abc import Iterator
 from types import GeneratorType
 from typing import Any
@@ -48,6 +51,20 @@ def _csv_state(writer: Any) -> dict[str, Any]:
     return {"file": write.__self__, "dialect": dialect}
 
 
+def _count_arguments(counter: Any) -> Any:
+    # Python 3.14 cannot pickle it, and only its repr tells where it stands.
+    try:
+        return ast.literal_eval(f"{repr(counter).removeprefix('count')[:-1]},)")
+    except (ValueError, SyntaxError):
+        return NotImplemented
+
+
+registrar.adapter(
+    itertools.count,
+    get_state=_count_arguments,
+    rebuild=lambda args: itertools.count(*args),
+    pickles=sys.version_info < (3, 14),
+)
 registrar.adapter(GeneratorType, get_state=_check_spent, rebuild=_spent_generator)
 registrar.adapter(memoryview, get_state=_view_state, rebuild=_rebuild_view)
 registrar.adapter(struct.Struct, get_state=lambda layout: layout.format, rebuild=struct.Struct)

@@ -5,7 +5,6 @@ loop, and have no command that reaches it. But they unpickle what they receive, 
 so a `_InjectedCall` runs a function there, with the loop's frame above it on the stack.
 """
 
-import ctypes
 import inspect
 import pickle
 import sys
@@ -20,6 +19,7 @@ from snapshot import codec
 from snapshot.adapters.support.attributes import moved
 from snapshot.core import deadline
 from snapshot.errors import BusyError, SnapshotError
+from snapshot.program.variables import write_frame
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,4 @@ def _capture(loop: WorkerLoop, frame: FrameType, settings: Any) -> object:
 
 
 def _fill(loop: WorkerLoop, frame: FrameType, state: codec.Frozen) -> None:
-    variables = state.thaw()
-    frame.f_locals.update(variables)
-    if sys.version_info < (3, 13):  # Before that, `f_locals` is a copy.
-        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+    write_frame(frame, state.thaw())

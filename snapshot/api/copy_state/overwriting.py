@@ -5,14 +5,11 @@ import sys
 from typing import Any
 
 from registry import index, products
-from registry.attributes import every_attribute
 from snapshot import codec
 from snapshot.codec import spares
 from snapshot.codec.code.names import type_name
+from snapshot.codec.overwriting import keeping
 from snapshot.codec.types import instance_state
-
-_IMMUTABLE_TYPE = 1 << 8
-"""The flag that classes written in C have, and those written in Python cannot."""
 
 
 def take(source: object, generators: bool) -> codec.Frozen:
@@ -52,17 +49,8 @@ def overwrite(target: Any, frozen: codec.Frozen) -> None:
 
 
 def _fill(target: Any, frozen: codec.Frozen, **options: Any) -> None:
-    if products.state_rule(target) is not None:
+    with instance_state.emptied(target):
         frozen.thaw(into=target, **options)
-        return
-    # As in a load, it begins empty: attributes that only the target had do not stay.
-    before = every_attribute(target)
-    instance_state.replace_attributes(target, {})
-    try:
-        frozen.thaw(into=target, **options)
-    except BaseException:
-        instance_state.replace_attributes(target, before)
-        raise
 
 
 def _owns_parameters(obj: object) -> bool:
@@ -117,11 +105,9 @@ def _check(obj: object) -> None:
         return
     if (adapter := index.adapter_for(cls)) is not None:
         raise TypeError(f"a {type_name(cls)} cannot be overwritten: give {adapter.key} set_state=")
-    native = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
+    native = not keeping.is_only_attributes(cls)
     compiled = not hasattr(obj, "__dict__") and not hasattr(cls, "__slots__")
-    torch = sys.modules.get("torch")
-    tensor = torch is not None and isinstance(obj, torch.Tensor)
-    if (native or compiled or tensor) and not isinstance(obj, list | dict):
+    if (native or compiled or keeping.is_tensor(obj)) and not isinstance(obj, list | dict):
         raise TypeError(
             f"a {type_name(cls)} cannot be overwritten in place: "
             "use clone(), or copy the state of an object that holds it"

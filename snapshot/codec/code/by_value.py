@@ -4,13 +4,14 @@ import dis
 import marshal
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from snapshot.codec.code import sentinels
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
+from snapshot.codec.program_part import NAMESPACE_KEY, ProgramRequest
 from snapshot.errors import RestoreError
 from snapshot.ray_compat import actor_classes, by_value_classes
 from snapshot.stream_format import stream
@@ -28,8 +29,9 @@ _global_names: "weakref.WeakKeyDictionary[CodeType, tuple[str, ...]]" = weakref.
 class CodeReducer:
     """Reduces the nameless code of one stream."""
 
-    def __init__(self, header: Header) -> None:
+    def __init__(self, header: Header, watched: Mapping[int, str]) -> None:
         self._header = header
+        self._watched = watched
         self._namespaces: dict[int, dict[str, Any]] = {}
 
     def function(self, function: FunctionType) -> tuple[Any, ...]:
@@ -44,6 +46,8 @@ class CodeReducer:
         else:
             # The main script's globals are not there in an actor, or in another script.
             namespace = self._namespaces.setdefault(id(function.__globals__), {"__name__": name})
+            if id(function.__globals__) in self._watched:
+                namespace[NAMESPACE_KEY] = self._watched[id(function.__globals__)]
             captured = _used_globals(function)
         state = {field: getattr(function, field) for field in _FUNCTION_FIELDS}
         args = (key, marshal.dumps(function.__code__, 2), namespace, function.__closure__)
@@ -110,7 +114,11 @@ def _submodules(function: FunctionType, captured: dict[str, Any]) -> list[Module
 class CodeBuilder:
     """The stream's constructors for code, whether it was saved by name or by value."""
 
-    def __init__(self, header: Header, bindings: Bindings, into: object) -> None:
+    def __init__(
+        self, header: Header, bindings: Bindings, into: object, program: ProgramRequest
+    ) -> None:
+        self._program = program
+        self._live_globals: set[int] = set()
         self._header, self._bindings, self._into = header, bindings, into
         self._finished: dict[int, Any] = {}
         """Code that was not made here, and so must not be filled."""
@@ -122,6 +130,9 @@ class CodeBuilder:
         if key in self._bindings.objects:
             return self._finish(self._bindings.objects[key])
         names = vars(namespace) if isinstance(namespace, ModuleType) else namespace
+        # In a resume it reads the program's own globals again, and not a copy that would go stale.
+        if NAMESPACE_KEY in names and (live := self._program.find_namespace(names[NAMESPACE_KEY])):
+            self._live_globals.add(id(names := live))
         return FunctionType(self.code(key, code), names, closure=closure)
 
     def fill_function(self, function: Any, saved: tuple[Any, ...]) -> None:
@@ -130,6 +141,8 @@ class CodeBuilder:
             for field, value in fields.items():
                 setattr(function, field, value)
             vars(function).update(attributes)
+            if id(function.__globals__) in self._live_globals:
+                captured = {k: v for k, v in captured.items() if k not in function.__globals__}
             function.__globals__.update(captured)
 
     def code(self, key: str, code: bytes) -> Any:

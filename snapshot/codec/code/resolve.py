@@ -11,7 +11,7 @@ from registry.rules import Rule
 from snapshot.codec.code import names, worker_main
 from snapshot.codec.code.renames import Renames
 from snapshot.errors import RestoreError, tabulate
-from snapshot.stream_format.header import PYTHON, Header
+from snapshot.stream_format.header import PYTHON, Header, program_needs
 
 _MEND = 'Map what has moved with renames={"old.module:Name": new}, or {"old.module": "new.module"}.'
 
@@ -48,7 +48,7 @@ class Bindings:
 
     def for_header(self, header: Mapping[str, Any]) -> "Bindings":
         """The share of these bindings that one stream needs."""
-        needs = Header.from_plain(header)
+        needs = Header.from_plain(program_needs(header))
         wanted = needs.names | {key for key, _ in needs.bytecode}
         keys = {key for key, _, _ in needs.rules}
         return Bindings(
@@ -65,14 +65,28 @@ def bind(
     extra_names: Sequence[str] = (),
     known: Mapping[str, Any] | None = None,
     strict: bool = True,
+    programs: Sequence[Mapping[str, Any]] = (),
 ) -> Bindings:
     """Find all that the headers and `extra_names` name, or raise one error with all that is amiss.
 
     `known` has names that the caller has resolved; `renames` wins over it. Unless `strict`,
-    a module that cannot be imported here is left to the process that decodes.
+    a module that cannot be imported here is left to the process that decodes. What the program
+    state of the headers in `programs` needs is found too, but its faults are left to the decode.
     """
-    needs = [Header.from_plain(header) for header in headers]
     binder = _Binder(Renames({} if renames is None else renames), known or {}, strict)
+    _find_all(binder, headers, extra_names)
+    if binder.faults:
+        raise _missing(dict.fromkeys(binder.faults))
+    binder.bindings.extras = {name: binder.found[name] for name in extra_names}
+    binder.strict = False
+    _find_all(binder, [program_needs(header) for header in programs if "program" in header], ())
+    return binder.bindings
+
+
+def _find_all(
+    binder: "_Binder", headers: Sequence[Mapping[str, Any]], extra_names: Sequence[str]
+) -> None:
+    needs = [Header.from_plain(header) for header in headers]
     for name in sorted({*extra_names, *(name for need in needs for name in need.names)}):
         binder.name(name)
     for name, version in sorted({item for need in needs for item in need.versions.items()}):
@@ -83,10 +97,6 @@ def bind(
     for key, version, module in sorted({rule for need in needs for rule in need.rules}):
         binder.rule(key, version, module)
     binder.bytecode({entry for need in needs for entry in need.bytecode})
-    if binder.faults:
-        raise _missing(dict.fromkeys(binder.faults))
-    binder.bindings.extras = {name: binder.found[name] for name in extra_names}
-    return binder.bindings
 
 
 def check_header(header: Mapping[str, Any], cls: type) -> None:
@@ -104,7 +114,7 @@ class _Binder:
         self.faults: list[tuple[str, str]] = []
         self._renames = renames
         self._known = known
-        self._strict = strict
+        self.strict = strict
         self.found: dict[str, Any] = {}
 
     def name(self, name: str) -> None:
@@ -117,7 +127,7 @@ class _Binder:
         try:
             self.found[name] = names.find(name) if target is None else target.find()
         except Exception as error:
-            if self._strict or not isinstance(error, ImportError) or new_name is None:
+            if self.strict or not isinstance(error, ImportError) or new_name is None:
                 renamed = f"renamed to {new_name}: " if new_name not in (None, name) else ""
                 self.faults.append((name, renamed + _why(error)))
             else:
@@ -143,7 +153,7 @@ class _Binder:
         try:
             rule = self._find_rule(key, module)
         except Exception as error:
-            if self._strict or not isinstance(error, ImportError):
+            if self.strict or not isinstance(error, ImportError):
                 self.faults.append((key, _why(error)))
             return
         if reason := rule.mismatch(version):

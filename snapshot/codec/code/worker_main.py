@@ -14,9 +14,9 @@ from snapshot.codec.code.identity import is_same_function
 from snapshot.ray_compat import worker_process
 
 
-def namespaces() -> list[dict[str, Any]]:
-    """The copies of globals in which the methods of those classes run."""
-    found = (getattr(inspect.unwrap(method), "__globals__", {}) for method in _methods())
+def namespaces(classes: Iterable[type] | None = None) -> list[dict[str, Any]]:
+    """The copies of globals in which the methods of those classes run, or of these alone."""
+    found = (getattr(inspect.unwrap(method), "__globals__", {}) for method in _methods(classes))
     return [each for each in {id(each): each for each in found}.values() if _is_copy(each)]
 
 
@@ -48,9 +48,11 @@ def with_own_functions(objects: dict[str, Any]) -> dict[str, Any]:
     return {name: exchanged(obj) for name, obj in objects.items()}
 
 
-def _methods() -> Iterator[FunctionType]:
+def _methods(classes: Iterable[type] | None = None) -> Iterator[FunctionType]:
     return _functions_among(
-        member for cls in worker_process.received_classes() for member in list(vars(cls).values())
+        member
+        for cls in classes or worker_process.received_classes()
+        for member in list(vars(cls).values())
     )
 
 

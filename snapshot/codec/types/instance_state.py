@@ -8,6 +8,7 @@ from functools import cached_property
 from types import MemberDescriptorType, MethodType
 from typing import Any
 
+from registry import products
 from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of, version_mismatch
 from snapshot.errors import RestoreError
@@ -193,3 +194,18 @@ def own_method(cls: type, name: str) -> Any:
     """The method that `cls` itself defines, beneath any that `serializable` laid over it."""
     method = vars(cls).get(name)
     return method.own if isinstance(method, OverlaidMethod) else method
+
+
+@contextmanager
+def emptied(obj: object) -> Iterator[None]:
+    """For a block that fills `obj` in place: as in a load, none of its old attributes stay."""
+    if products.state_rule(obj) is not None:  # Its `set_state` overwrites it.
+        yield
+        return
+    before = every_attribute(obj)
+    replace_attributes(obj, {})
+    try:
+        yield
+    except BaseException:
+        replace_attributes(obj, before)
+        raise

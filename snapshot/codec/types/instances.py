@@ -109,7 +109,7 @@ def _reduce_declared_container(declaration: Declaration, obj: Any) -> Any:
 
 def container_state(obj: Any, declaration: Declaration, attributes: Any) -> tuple[Any, ...]:
     """What `fill_instance` takes for a container."""
-    contents, setting = _contents_and_setting(obj)
+    contents, setting = contents_and_setting(obj)
     if _is_its_own_dict(obj) and _has_stock_pickling(type(obj)):
         return (
             declaration.version,
@@ -165,7 +165,7 @@ def container_base(obj: object) -> Any:
     return next((base for base in _CONTAINERS if issubclass(type(obj), base)), None)
 
 
-def _contents_and_setting(obj: Any) -> tuple[Any, Any]:
+def contents_and_setting(obj: Any) -> tuple[Any, Any]:
     """What `fill_container` takes, read past a subclass's own methods."""
     base = container_base(obj)
     contents = dict(base.items(obj)) if isinstance(obj, dict) else list(base.__iter__(obj))
@@ -255,7 +255,7 @@ def _reduce_value(obj: Any) -> Any:
 
 def _reduce_container(obj: Any) -> Any:
     """Pickle would call a subclass's `__init__` or `__setitem__`, or drop its attributes."""
-    contents, setting = _contents_and_setting(obj)
+    contents, setting = contents_and_setting(obj)
     attributes = None if _is_its_own_dict(obj) else every_attribute(obj)
     saved = (contents, attributes, setting)
     return stream.filled(stream.container, (type(obj),), stream.fill_container, saved)

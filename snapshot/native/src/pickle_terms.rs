@@ -1,6 +1,6 @@
 //! The `pickle_graph` crate, as `snapshot.inspection` uses it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use pickle_graph::{Graph, Id, Kind, Literal, Substitutes};
 use pyo3::IntoPyObjectExt;
@@ -108,8 +108,8 @@ impl Terms {
         totals.into_iter().map(spelled).collect()
     }
 
-    fn slice(&self, root: &Term, substitutes: Substitutes) -> Vec<u8> {
-        self.graph.slice(root.id, &substitutes)
+    fn slice(&self, root: &Term, substitutes: Substitutes, marked: HashSet<Id>) -> Vec<u8> {
+        self.graph.slice(root.id, &substitutes, &marked)
     }
 }
 

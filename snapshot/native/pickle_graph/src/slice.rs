@@ -1,6 +1,6 @@
 //! The share of a stream that makes one of its values.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::opcode::*;
 use crate::{Graph, Id, Kind};
@@ -34,7 +34,10 @@ impl<S: AsRef<[u8]>> Graph<S> {
     ///
     /// They make and change the values in the stream's own order, so that along a cycle each
     /// constructor sees what it would have seen in a full load.
-    pub fn slice(&self, root: Id, substitutes: &Substitutes) -> Vec<u8> {
+    ///
+    /// Each `marked` value passes through `persistent_load`, as `(value, id, None)`, once it is
+    /// made and before it is changed. What that returns takes its place.
+    pub fn slice(&self, root: Id, substitutes: &Substitutes, marked: &HashSet<Id>) -> Vec<u8> {
         let mut kept = self.reach(root, &[], substitutes);
         kept.sort_unstable();
         let recall = |out: &mut Vec<u8>, id: Id| {
@@ -57,6 +60,11 @@ impl<S: AsRef<[u8]>> Graph<S> {
                 out.push(MARK);
             }
             out.extend(opcode);
+            if marked.contains(&id) {
+                out.push(BININT);
+                out.extend(id.to_le_bytes());
+                out.extend([NONE, TUPLE3, BINPERSID]);
+            }
             out.extend([MEMOIZE, POP]);
         }
         recall(&mut out, root);

@@ -12,7 +12,7 @@ fn a_slice_holds_what_its_root_reaches_and_no_more() {
     let stream = whole(b"]\x94(\x8c\x01ah\x00e\x8c\x09unrelated\x86");
     let graph = Graph::parse(&stream).unwrap();
     let list = graph.operands(graph.root())[0];
-    let sliced = whole(&graph.slice(list, &Substitutes::new()));
+    let sliced = whole(&graph.slice(list, &Substitutes::new(), &Default::default()));
     assert!(!sliced.windows(9).any(|bytes| bytes == b"unrelated"));
 
     let slice = Graph::parse(&sliced).unwrap();
@@ -59,9 +59,9 @@ proptest! {
         let stream = whole(&opcodes);
         if let Ok(graph) = Graph::parse(&stream) {
             prop_assert!(graph.count() <= opcodes.len());
-            let sliced = whole(&graph.slice(graph.root(), &Substitutes::new()));
+            let sliced = whole(&graph.slice(graph.root(), &Substitutes::new(), &Default::default()));
             let slice = Graph::parse(&sliced).unwrap();
-            let again = whole(&slice.slice(slice.root(), &Substitutes::new()));
+            let again = whole(&slice.slice(slice.root(), &Substitutes::new(), &Default::default()));
             prop_assert_eq!(again, sliced);
         }
     }

@@ -1,0 +1,269 @@
+"""Pairs the values of a saved stream with the live objects at the same paths.
+
+The live graph is encoded too, so that one rule says what the members of both are.
+"""
+
+import itertools
+import marshal
+from collections import Counter, deque
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from registry import products, rng
+from registry.rules import BUILT_IN, Rule
+from snapshot._native import Term
+from snapshot.codec.code import names
+from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.encoding import Encoded, Shared, encode, ray_types
+from snapshot.codec.memory.layout import Table
+from snapshot.codec.memory.views import address_of, raw_array
+from snapshot.codec.overwriting import keeping
+from snapshot.codec.program_part import saved_values
+from snapshot.codec.readers import Blobs
+from snapshot.codec.spares import Spares
+from snapshot.core.program_names import ProgramName
+from snapshot.inspection import Description, Layout, Value, describe
+from snapshot.inspection.streams import ParsedStream
+from snapshot.inspection.type_names import saved_name
+from snapshot.stream_format import stream
+
+_KEPT = (None, "keyed", "container", "allocated", "cell", "torch_generator", "object_array")
+_ARRAYS = ("array", "array_as", "tensor", "tensor_as")
+_ENTERED = (*_KEPT, *_ARRAYS, "into", "function")
+"""The constructors whose members are paired. `None` stands for pickle's own opcodes."""
+_NOT_STATE = (".__args__", ".__kwargs__", ".__class__", ".__globals__", ".__code__")
+
+_shells: list[object] = []
+"""Empty instances that were never filled. Their `__del__` expects a whole one, and must not run."""
+
+
+@dataclass
+class _Pair:
+    """A live object, and what is known of the saved value at its path."""
+
+    live: Any
+    constructor: str | None
+    constructed: bool = False
+    alone: bool = False
+
+
+@dataclass
+class Pairs:
+    """The live objects that one decode fills."""
+
+    by_term: dict[int, _Pair] = field(default_factory=dict)
+    products: Spares = field(default_factory=Spares)
+    live_ids: Collection[int] = ()
+
+    def keep(self, new: Any, term: int) -> Any:
+        """The live object for that term if it can stand for `new`, and else `new`."""
+        pair = self.by_term[term]
+        live = pair.live
+        if type(live) is not type(new) or id(new) in self.live_ids:
+            return new
+        if pair.constructor == "allocated":
+            kept = True  # Its adapter's `set_state` overwrites it.
+        elif pair.constructor == "object_array":
+            kept = (live.shape, live.dtype, live.strides) == (new.shape, new.dtype, new.strides)
+            kept = kept and live.flags.writeable and live.base is None
+        elif pair.constructor in _ARRAYS:
+            keep = keeping.keep_tensor if keeping.is_tensor(live) else keeping.keep_array
+            kept = keep(live, new, alone=pair.alone)
+        else:
+            kept = keeping.keep_object(live, new, constructed=pair.constructed)
+        if kept and hasattr(type(new), "__del__"):
+            _shells.append(new)
+        return live if kept else new
+
+
+class Overwrite:
+    """The live side of a load: the object that takes the root, and today's program state.
+
+    Args:
+        root: None if the root is to be a new object.
+        in_place: The root is an actor's instance, which was saved without its class.
+        protected: The ids of objects that must stay as they are.
+        classes: Local classes that stand for the saved ones of the same name.
+    """
+
+    def __init__(
+        self,
+        root: object = None,
+        program: Mapping[ProgramName, object] | None = None,
+        *,
+        in_place: bool = False,
+        protected: Collection[int] = (),
+        classes: Collection[type] = (),
+    ) -> None:
+        self._root, self._program = root, dict(program or {})
+        self._protected, self._classes = protected, classes
+        self._graphs = [_encode(list(self._program.values()))] if self._program else []
+        if root is not None:
+            self._graphs.insert(0, _encode(root, in_place=in_place))
+
+    def links(self) -> dict[str, object]:
+        """The handles, refs and placement groups that the root holds, by path."""
+        graph = self._graphs[0]
+        found = zip(graph.external_paths(), graph.externals, strict=True)
+        return {path: each for path, each in found if type(each) is not Shared}
+
+    def with_own_classes(self, bindings: Bindings) -> Bindings:
+        """A class without a name would come back as a new one, and no instance could be kept."""
+        held = (each for graph in self._graphs for each in graph.externals)
+        classes = {each for each in (*held, *self._classes) if isinstance(each, type)}
+        own = [cls for cls in classes if not products.origin_of(cls)]
+        uses = Counter(map(names.key_of, own))
+        unique = {key: cls for cls in own if uses[key := names.key_of(cls)] == 1}
+        return replace(bindings, objects=unique | bindings.objects)
+
+    def pair(self, saved: ParsedStream, blobs: Blobs) -> Pairs:
+        pairing = _Pairing(saved, blobs, self._protected)
+        if self._root is not None:
+            live = _LiveStream(self._graphs[0])
+            pairing.walk(live, [(saved.root.term, live.part.root.term)])
+        if self._program:
+            live, terms = _LiveStream(self._graphs[-1]), saved_values(saved)
+            today = live.part.items(live.part.root.term)
+            pairing.walk(live, list(zip(map(terms.get, self._program), today, strict=True)))
+        return pairing.finish({key for graph in self._graphs for key in graph.memo})
+
+
+def _encode(root: object, in_place: bool = False) -> Encoded:
+    options: dict[str, Any] = {"share": True, "keep_classes": True, "keep_memo": True}
+    return encode(root, external_types=ray_types(), in_place=in_place, **options)
+
+
+class _LiveStream:
+    """An encoded live graph, with the object behind each of its terms."""
+
+    def __init__(self, graph: Encoded) -> None:
+        self.part = graph.finder.parsed
+        self.objects = {self.part.terms.memoized(at): obj for at, obj in graph.memo.values()}
+        table: Any = graph.blobs[stream.TABLE_BLOB]
+        self.table = Table.unpack(table)
+
+
+class _Pairing:
+    """Each saved value and each live object is paired once, by the shortest path."""
+
+    def __init__(self, saved: ParsedStream, blobs: Blobs, protected: Collection[int]) -> None:
+        self._saved, self._blobs = saved, blobs
+        self._pairs: dict[int, _Pair] = {}
+        self._products: dict[int, object] = {}
+        self._seen_terms: set[int] = set()
+        self._seen_objects = set(protected)
+        self._moved: dict[int, np.ndarray] = {}
+
+    def walk(self, live: _LiveStream, starts: list[tuple[Any, Any]]) -> None:
+        pending, claimed = deque(starts), set[object]()
+        while pending:
+            term, other = pending.popleft()
+            if type(term) is not Term or type(other) is not Term or other.id not in live.objects:
+                continue
+            obj = live.objects[other.id]
+            if term.id in self._seen_terms or id(obj) in self._seen_objects:
+                continue
+            if (term.kind, term.constructor) != (other.kind, other.constructor):
+                continue
+            self._seen_terms.add(term.id)
+            self._seen_objects.add(id(obj))
+            if term.constructor == "product":
+                self._products[term.id] = obj
+            elif type(obj) is itertools.count:
+                self._pairs[term.id] = _Pair(obj, term.constructor)
+            if term.constructor not in _ENTERED or not self._may_enter(term, obj):
+                continue
+            ours, theirs = describe(Value(self._saved, term)), describe(Value(live.part, other))
+            if term.constructor in _ARRAYS:
+                self._pair_array(term, obj, ours.contents, theirs.contents, live, claimed)
+            elif term.constructor in _KEPT and term.kind not in ("tuple", "frozenset"):
+                constructed = term.kind == "call" and term.constructor is None
+                if not constructed or self._calls_its_class(term, obj):
+                    self._pairs[term.id] = _Pair(obj, term.constructor, constructed)
+            if term.constructor != "function" or ours.contents == theirs.contents:
+                pending += _members(ours, theirs, obj)
+
+    def _may_enter(self, term: Term, obj: object) -> bool:
+        """A user's `set_state` may clear its own members before it reads those of the state."""
+        rule = products.state_rule(obj) if term.constructor in ("allocated", "into") else None
+        if rule is None or rule.key.startswith(BUILT_IN):
+            return True
+        if term.constructor == "allocated":
+            self._pairs[term.id] = _Pair(obj, term.constructor)
+        return False
+
+    def _calls_its_class(self, term: Term, obj: object) -> bool:
+        """Any other function may return an object that exists already."""
+        name = saved_name(self._saved, self._saved.operands(term)[0]) or ""
+        return name.rpartition(":")[2].endswith(type(obj).__name__) or rng.is_rng(obj)
+
+    def _pair_array(
+        self, term: Term, obj: Any, ours: Any, theirs: Any, live: _LiveStream, claimed: set[object]
+    ) -> None:
+        if not (isinstance(ours, Layout) and isinstance(theirs, Layout)):
+            return
+        pair = self._pairs[term.id] = _Pair(obj, term.constructor, alone=ours.nbytes == 0)
+        same = (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        if ours.view is None or theirs.view is None or not same or not keeping.is_writable(obj):
+            return
+        blob, offset, strides = self._blobs.table.places[ours.view]
+        live_blob = live.table.places[theirs.view][0]
+        # Live arrays that overlap can take the data of one saved blob between them.
+        memory = (live_blob, theirs.view if live_blob in live.table.pools else None)
+        if memory in claimed or blob in self._moved:
+            return
+        if blob in self._blobs.table.pools or self._views_in[blob] == 1:
+            pair.alone = True
+        elif (offset, ours.nbytes) == (0, self._blobs.size(blob)) and ours.is_c_order(strides):
+            if (whole := _memory_of(obj)) is None or ours.device not in (None, "cpu"):
+                return
+            self._moved[blob] = whole
+        else:
+            return
+        claimed.add(memory)
+
+    @cached_property
+    def _views_in(self) -> Counter[int]:
+        return Counter(place[0] for place in self._blobs.table.places if place)
+
+    def finish(self, live_ids: set[int]) -> Pairs:
+        for blob, memory in self._moved.items():
+            self._blobs.move(blob, memory)
+        spares = (obj for _, obj in sorted(self._products.items()) if products.state_rule(obj))
+        return Pairs(self._pairs, Spares(spares, _is_same_call), live_ids)
+
+
+def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[Any, Any]]:
+    yield from zip(ours.items, theirs.items, strict=False)
+    for step, term in ours.entries.items():
+        if step not in _NOT_STATE or rng.is_rng(obj):
+            yield term, theirs.entries.get(step)
+
+
+def _memory_of(obj: Any) -> np.ndarray | None:
+    """The bytes of an array or a tensor that is in C order, in ordinary memory."""
+    if not keeping.is_tensor(obj):
+        address = address_of(obj) if obj.flags.c_contiguous else 0
+    else:
+        address = obj.data_ptr() if obj.is_cpu and obj.is_contiguous() else 0
+    owner = obj.untyped_storage() if keeping.is_tensor(obj) else obj
+    return raw_array([owner], address, (obj.nbytes,), writable=True) if address else None
+
+
+def _is_same_call(spare: object, rule: Rule, args: Any, kwargs: Any) -> bool:
+    origin = products.origin_of(spare)
+    if origin is None or origin.recipe.key != rule.key:
+        return False
+    ours = dict(enumerate(args)) | kwargs
+    theirs: dict[Any, Any] = dict(enumerate(origin.call.args)) | origin.call.kwargs
+    try:
+        return ours.keys() == theirs.keys() and all(
+            value is theirs[key] or marshal.dumps(value, 2) == marshal.dumps(theirs[key], 2)
+            for key, value in ours.items()
+        )
+    except ValueError:  # It is more than plain data.
+        return False

@@ -1,0 +1,166 @@
+"""The numbers, text and paths among a frame's variables that its loop never changes.
+
+They are the script's settings, so today's values win at a resume.
+"""
+
+import argparse
+import dataclasses
+import reprlib
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from registry.attributes import every_attribute
+from snapshot.codec.overwriting.keeping import is_only_attributes
+from snapshot.core import paths
+from snapshot.errors import Notice
+from snapshot.program.fingerprint import SCALARS, is_code
+
+CHANGED_SETTING = "changed-setting"
+
+_MOST_MEMBERS = 256
+_DEPTH = 4
+
+
+class _Setting(NamedTuple):
+    """A scalar, and where it is kept."""
+
+    holder_path: str
+    name: str
+    value: Any
+
+
+class Constants:
+    """Follows the settings from the start of a run's first loop through all its resumes."""
+
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self._today = _settings(_holders(variables))
+        self._changed: set[str] = set()
+
+    def record(self, variables: dict[str, Any]) -> dict[str, Any]:
+        now = _settings(_holders(variables))
+        for path, setting in self._today.items():
+            if path not in now or not _is_same(now[path].value, setting.value):
+                self._changed.add(path)
+        return {
+            "constants": sorted(self._today.keys() - self._changed),
+            "changed": sorted(self._changed),
+        }
+
+    def put_back(self, variables: dict[str, Any], record: Mapping[str, Any]) -> list[Notice]:
+        """Give freshly loaded variables today's settings. Reports each that differs."""
+        holders = _holders(variables)
+        saved, constants = _settings(holders), set(record["constants"])
+        self._changed = set(record["changed"])
+        notices = []
+        for path, (holder_path, name, value) in self._today.items():
+            holder = holders.get(holder_path)
+            is_new = (
+                holder is not None and name not in _members(holder) and path not in self._changed
+            )
+            if path in constants and path in saved:
+                if not _is_same(saved[path].value, value):
+                    was, now = reprlib.repr(saved[path].value), reprlib.repr(value)
+                    reason = f"was {was} and is now {now}, which is used: the loop never changed it"
+                    notices.append(Notice(path, "", reason, CHANGED_SETTING))
+            elif not is_new:
+                self._changed.add(path)
+                continue
+            if type(holder) is dict:
+                holder[name] = value
+            else:
+                object.__setattr__(holder, name, value)
+        return notices
+
+
+def _holders(variables: dict[str, Any]) -> dict[str, Any]:
+    """By path: the variables, and the settings objects among them or among their attributes."""
+    holders: dict[str, Any] = {"": variables}
+    seen = set()
+
+    def enter(path: str, obj: Any, depth: int) -> None:
+        if depth and id(obj) not in seen and not _is_scalar(obj):
+            is_settings = _is_settings(obj, depth)
+            if is_settings:
+                seen.add(id(obj))
+                holders[path] = obj
+            if is_settings or (depth == _DEPTH and _is_record(obj)):  # As for `self.config`.
+                for name, member in _members(obj).items():
+                    if is_settings or type(member) is not dict or _is_named_as_settings(name):
+                        enter(_path(path, obj, name), member, depth - 1)
+
+    for name, value in variables.items():
+        enter(name, value, _DEPTH)
+    return holders
+
+
+def _settings(holders: dict[str, Any]) -> dict[str, _Setting]:
+    return dict(_each_setting(holders))
+
+
+def _each_setting(holders: dict[str, Any]) -> Iterator[tuple[str, _Setting]]:
+    for path, holder in holders.items():
+        for name, value in _members(holder).items():
+            if _is_scalar(value):
+                yield _path(path, holder, name), _Setting(path, name, value)
+
+
+def _path(at: str, holder: object, name: str) -> str:
+    return (
+        at + (paths.item(name) if type(holder) is dict else paths.attribute(name)) if at else name
+    )
+
+
+def _members(holder: Any) -> Mapping[str, Any]:
+    return holder if type(holder) is dict else every_attribute(holder)
+
+
+def _is_scalar(value: object) -> bool:
+    return type(value) in SCALARS or issubclass(type(value), PurePath | Enum | np.number | np.bool_)
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    return one is other or (
+        type(one) is type(other) and (one == other or (one != one and other != other))
+    )
+
+
+def _is_record(obj: object) -> bool:
+    return is_only_attributes(type(obj), (object, SimpleNamespace)) and not is_code(obj)
+
+
+def _is_named_as_settings(name: str) -> bool:
+    return any(
+        word in name.lower() for word in ("arg", "cfg", "conf", "option", "param", "setting")
+    )
+
+
+def _is_settings(obj: Any, depth: int) -> bool:
+    """A parser's result, or a small dict or record that holds nothing but plain data."""
+    if isinstance(obj, argparse.Namespace):
+        return True
+    is_plain_record = type(obj) is SimpleNamespace or dataclasses.is_dataclass(obj)
+    if type(obj) is not dict and not (
+        _is_record(obj) and (is_plain_record or _is_named_as_settings(type(obj).__name__))
+    ):
+        return False
+    members = _members(obj)
+    return len(members) <= _MOST_MEMBERS and all(
+        type(name) is str and _is_plain(value, depth - 1) for name, value in members.items()
+    )
+
+
+def _is_plain(value: Any, depth: int) -> bool:
+    if _is_scalar(value) or is_code(value) or type(value).__name__ in ("device", "dtype"):
+        return True
+    if type(value) in (list, tuple):
+        return (
+            len(value) <= _MOST_MEMBERS
+            and depth > 0
+            and all(_is_plain(each, depth - 1) for each in value)
+        )
+    return depth > 0 and _is_settings(value, depth)

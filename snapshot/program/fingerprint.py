@@ -1,0 +1,195 @@
+"""Tells whether a value has changed, without keeping a copy of it."""
+
+import _thread
+import copyreg
+import functools
+import io
+import os
+import pickle
+import sys
+from types import BuiltinFunctionType, FunctionType, GeneratorType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from registry import Registrar, index, losses, products
+from snapshot._native import checksum, memory_at
+from snapshot.codec import remedies
+from snapshot.codec.encoding import ray_types
+from snapshot.codec.interpreter import set_while
+from snapshot.codec.memory.views import slices
+from snapshot.ray_compat import actor_classes
+
+SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+_DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
+_CODE = (
+    type,
+    FunctionType,
+    ModuleType,
+    Registrar,
+    type(functools.cache(len)),
+    np.ufunc,
+    *_DESCRIPTORS,
+)
+_CODE_MODULES = ("__future__", "typing", "ray.remote_function", "snapshot.store")
+_CODE_NAMES = (
+    "getset_descriptor",
+    "member_descriptor",
+    "GenericAlias",
+    "UnionType",
+    "_tuplegetter",
+)
+
+_RESOURCES = (
+    io.IOBase,
+    _thread.LockType,
+    _thread.RLock,
+    GeneratorType,
+    np.memmap,
+    type(os.environ),
+)
+_TOOLS = (
+    "logging",
+    "loguru",
+    "matplotlib",
+    "mlflow",
+    "rich",
+    "tqdm",
+    "wandb",
+    "IPython",
+    "click",
+    "typer",
+)
+"""Packages whose objects report on a run, and have no effect on it."""
+
+
+class Fingerprint(NamedTuple):
+    """Equal only while a value stays as it is."""
+
+    digest: bytes
+    """Equal in another process too, for an equal value."""
+    links: tuple[object, ...] = ()
+    """Which actors and refs it holds."""
+
+
+def is_code(value: object) -> bool:
+    if type(value) is BuiltinFunctionType:
+        return isinstance(value.__self__, ModuleType | type | None)
+    return _is_code_type(type(value)) or actor_classes.is_actor_class(value)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_code_type(cls: type) -> bool:
+    return issubclass(cls, _CODE) or cls.__module__ in _CODE_MODULES or cls.__name__ in _CODE_NAMES
+
+
+def is_tool(value: Any) -> bool:
+    """A progress bar, a logger, a parser of arguments or the like."""
+    cls: Any = type(value)
+    return _is_tool_type(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_tool_type(cls: type) -> bool:
+    modules = {str(base.__module__) for base in cls.__mro__}
+    if "argparse" in modules:
+        return (
+            hasattr(cls, "parse_args")
+            or hasattr(cls, "add_argument")
+            or hasattr(cls, "format_usage")
+        )
+    return cls.__name__ == "RayContext" or any(each.partition(".")[0] in _TOOLS for each in modules)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_resource(cls: type) -> bool:
+    """Whether it belongs to the process, so that only its replacement is a change."""
+    in_memory = cls in (io.BytesIO, io.StringIO)
+    refused = remedies.remedy_for_type(cls) is not None or cls.__name__ == "Condition"
+    return (issubclass(cls, _RESOURCES) and not in_memory) or refused or _is_tool_type(cls)
+
+
+def fingerprint(value: object, reached: set[int] | None = None) -> Fingerprint:
+    """`reached` gains the id of every object in `value`."""
+    hasher = _Hasher()
+    try:
+        with set_while(losses.listener, lambda reason: None):
+            hasher.dump(sorted(value, key=repr) if _is_set_of_scalars(value) else value)  # type: ignore[call-overload]
+    except Exception:  # It is too deep, or another thread changes it.
+        return Fingerprint(os.urandom(16))
+    if reached is not None:
+        reached.update(hasher.memo.copy(), [id(value)])
+    return Fingerprint(checksum(b"".join(hasher.file.digests)), tuple(hasher.links))
+
+
+def _is_set_of_scalars(value: Any) -> bool:
+    """The order of a set of strings differs from process to process."""
+    return type(value) in (set, frozenset) and SCALARS.issuperset(map(type, value))
+
+
+class _DigestFile:
+    """Keeps a checksum of each write."""
+
+    def __init__(self) -> None:
+        self.digests: list[bytes] = []
+
+    def write(self, data: Any) -> None:
+        self.digests.append(checksum(data.raw() if type(data) is pickle.PickleBuffer else data))
+
+
+class _Hasher(pickle.Pickler):
+    """Goes where the codec would, but takes code by its name and arrays by their checksums."""
+
+    def __init__(self) -> None:
+        self.file = _DigestFile()
+        self.links: list[object] = []
+        super().__init__(self.file, protocol=5)
+
+    def reducer_override(self, obj: Any) -> Any:
+        cls = type(obj)
+        if obj is slice or cls in copyreg.dispatch_table:
+            return NotImplemented
+        try:
+            reduction = self._reduce(obj, cls)
+        except (RecursionError, MemoryError):
+            raise
+        except Exception:  # What cannot be looked into cannot be saved either.
+            reduction = None
+        if not isinstance(reduction, tuple):
+            return slice, (cls.__name__, reduction)
+        # Nothing loads this, so any callable will do. The state comes last, to allow for cycles.
+        maker, args, state, items, entries = (*reduction, None, None, None)[:5]
+        return slice, (cls.__name__,), (maker, args, state, [*(items or ())], [*(entries or ())])
+
+    def _reduce(self, obj: Any, cls: type) -> Any:
+        if is_code(obj):
+            return (
+                getattr(obj, "__name__", None)
+                if isinstance(obj, type | FunctionType | ModuleType | BuiltinFunctionType)
+                else None
+            )
+        if _is_resource(cls):
+            return None
+        if cls is np.ndarray and not obj.dtype.hasobject:
+            return [obj.shape, obj.dtype.str, _checksums(obj) if obj.flags.writeable else None]
+        if issubclass(cls, getattr(sys.modules.get("torch"), "Tensor", ())):
+            data = obj.detach().cpu().to_dense().resolve_conj().contiguous()
+            return [
+                str(obj.dtype),
+                *obj.shape,
+                data.nbytes and checksum(memory_at(data.data_ptr(), data.nbytes)),
+            ]
+        if issubclass(cls, ray_types()):
+            self.links.append(hash(obj))
+            return None
+        rule = products.state_rule(obj) or index.adapter_for(cls)
+        if rule and rule.get_state and (state := rule.get_state(obj)) is not NotImplemented:
+            return None, (), state
+        return obj.__reduce_ex__(5)
+
+
+def _checksums(array: np.ndarray) -> list[bytes]:
+    if array.flags.forc or not array.size:
+        return [checksum(array.ravel("K").view(np.uint8))]
+    return [checksum(np.ascontiguousarray(part).view(np.uint8)) for part in slices(array)]

@@ -1,0 +1,195 @@
+"""Finds the modules, classes and functions that can hold program state."""
+
+import functools
+import inspect
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from types import FrameType, FunctionType
+from typing import Any
+
+from snapshot.codec.code import names, worker_main
+from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.ray_compat import actor_classes, worker_process
+
+_FRAMEWORKS = """
+    IPython PIL _pytest aiohttp cloudpickle cv2 flax google grpc jax jaxlib matplotlib networkx
+    numpy optax pandas pip pkg_resources polars pyarrow pydantic pytest ray registry rich scipy
+    setuptools snapshot sympy tensorboard tensorflow torch tqdm transformers triton
+"""
+UNWATCHED = frozenset({*_FRAMEWORKS.split(), *sys.stdlib_module_names})
+"""Packages whose classes keep caches, and are too many to look through at each start."""
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+
+
+@dataclass(frozen=True, eq=False)
+class Owner:
+    """A module's globals, a class, or a function with variables of its own."""
+
+    key: str
+    subject: Any
+    """For a module, the dict of its globals."""
+    is_users: bool = True
+    is_copy: bool = False
+    """It came to this worker by value, as it was in the driver at that time."""
+
+    @property
+    def is_namespace(self) -> bool:
+        return type(self.subject) is dict
+
+    def members(self) -> Mapping[str, Any]:
+        subject = self.subject
+        if type(subject) is dict:
+            return subject
+        if type(subject) is not FunctionType:
+            return vars(subject)
+        members = {**vars(subject), "<defaults>": subject.__defaults__}
+        members["<keyword defaults>"] = subject.__kwdefaults__
+        for name, cell in self._cells().items():
+            with suppress(ValueError):  # The variable has not been assigned yet.
+                members[name] = cell.cell_contents
+        return members
+
+    def may_hold_state(self, name: object) -> bool:
+        if type(name) is not str or (name.startswith("__") and name.endswith("__")):
+            return False
+        return self.is_namespace or not (
+            name == "_abc_impl" or actor_classes.is_rays_attribute(name)
+        )
+
+    def assign(self, name: str, value: object) -> None:
+        subject = self.subject
+        if type(subject) is FunctionType and name in self._cells():
+            self._cells()[name].cell_contents = value
+        elif type(subject) is FunctionType and name.startswith("<"):
+            setattr(subject, "__defaults__" if name == "<defaults>" else "__kwdefaults__", value)
+        elif isinstance(subject, type):
+            setattr(subject, name, value)
+        else:
+            (subject if self.is_namespace else vars(subject))[name] = value
+
+    def remove(self, name: str) -> None:
+        if isinstance(self.subject, type):
+            with suppress(AttributeError):
+                delattr(self.subject, name)
+        else:
+            (self.subject if self.is_namespace else vars(self.subject)).pop(name, None)
+
+    def _cells(self) -> dict[str, Any]:
+        function = self.subject
+        return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def is_watched(module: str) -> bool:
+    return module.partition(".")[0] not in UNWATCHED
+
+
+def is_users(namespace: Mapping[str, Any]) -> bool:
+    """Whether these are the globals of the main script, or of a module that was not installed."""
+    name, file = namespace.get("__name__"), namespace.get("__file__")
+    if name == names.MAIN:
+        return not (worker_process.is_worker() and namespace is vars(sys.modules[name]))
+    return type(name) is str and type(file) is str and is_watched(name) and _is_users_file(file)
+
+
+@functools.cache
+def _is_users_file(file: str) -> bool:
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
+    return file.endswith(".py") and not installed and not file.startswith(_STANDARD_LIBRARY)
+
+
+def of_module(namespace: dict[str, Any]) -> Iterator[Owner]:
+    """Of a library's module, only its classes."""
+    name, users = namespace.get("__name__", ""), is_users(namespace)
+    if users:
+        yield Owner(name, namespace)
+    yield from defined_in(name, namespace, users)
+
+
+def defined_in(
+    module: str, members: Mapping[str, Any], users: bool = True, copy: bool = False
+) -> Iterator[Owner]:
+    """The classes and functions of that module among `members`."""
+    for name, value in list(members.items()):
+        if users and actor_classes.is_actor_class(value):
+            written = actor_classes.user_class(value)
+            # `Solver.count += 1` sets an attribute of the `ActorClass`, and not of a class.
+            yield Owner(f"{names.label_of(written)}@remote", value, is_copy=copy)
+            value = written
+        if issubclass(type(value), type):
+            if vars(value).get("__module__") == module and not copy:
+                yield from of_class(value, users)
+        elif users and type(value) is FunctionType and _has_variables(value, module):
+            yield Owner(f"{module}:{name}", value, is_copy=copy)
+
+
+def of_class(cls: type, users: bool = True, copy: bool = False) -> Iterator[Owner]:
+    """With the classes that are nested in it."""
+    if issubclass(cls, Enum):
+        return
+    base = actor_classes.base_of(cls)
+    key = f"{names.label_of(base)}@actor" if base else names.label_of(cls)
+    yield Owner(key, cls, users, copy)
+    for name, value in list(vars(cls).items()):
+        if issubclass(type(value), type) and value.__qualname__ == f"{cls.__qualname__}.{name}":
+            yield from of_class(value, users, copy)
+
+
+def local_to(frame: FrameType, code: Mapping[str, Any]) -> Iterator[Owner]:
+    """The classes among a function's variables, and the functions that others have made for it."""
+    if frame.f_code.co_name != "<module>":
+        own = f"{frame.f_code.co_qualname}.<locals>."
+        # The closure of a function that the frame defines is the frame's own variables.
+        others = {
+            own + name: value
+            for name, value in code.items()
+            if type(value) is not FunctionType or not value.__code__.co_qualname.startswith(own)
+        }
+        yield from defined_in(frame.f_globals.get("__name__", ""), others)
+
+
+def received() -> Iterator[Owner]:
+    """In a worker, the classes that came by value, and the globals that came with them."""
+    for cls in worker_process.received_classes():
+        written = actor_classes.user_class(cls)
+        if not is_watched(written.__module__):
+            continue
+        spaces = [each for each in worker_main.namespaces([cls]) if is_users(each)]
+        yield from of_class(cls, copy=True)
+        for space in spaces if cls is written else ():
+            module = space["__name__"]
+            yield Owner(f"{module}@{names.qualname_of(cls)}", space, is_copy=True)
+            yield from defined_in(module, space, copy=True)
+
+
+def functions_in(values: Iterable[Any]) -> Iterator[FunctionType]:
+    """Those among `values`, and the methods of the classes among them, and what they wrap."""
+    for value in list(values):
+        value = actor_classes.written(value)
+        members = vars(value).values() if issubclass(type(value), type) else [value]
+        for member in list(members):
+            if type(member) in (staticmethod, classmethod):
+                member = member.__func__
+            elif type(member) is property:
+                member = member.fget
+            if type(member) is FunctionType:
+                yield member
+                if type(inner := inspect.unwrap(member)) is FunctionType:
+                    yield inner
+
+
+def _has_variables(function: FunctionType, module: str) -> bool:
+    """Attributes, a closure or a default that can change, as a counter might be kept in."""
+    if function.__globals__.get("__name__") != module:
+        return False
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    mutable = any(
+        not isinstance(each, tuple) and type(each) not in SCALARS and not is_code(each)
+        for each in defaults
+    )
+    return bool(vars(function) or function.__closure__ or mutable)

@@ -1,0 +1,213 @@
+"""Decodes a root together with the program state of its process, and puts that state back."""
+
+import importlib
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from snapshot import codec
+from snapshot.codec.program_part import ProgramNameError, ProgramRequest
+from snapshot.codec.types.instance_state import emptied
+from snapshot.core.program_names import ProgramName
+from snapshot.errors import Notice
+from snapshot.program.baseline import Baseline
+from snapshot.program.checkpoint import Checkpoint
+from snapshot.program.fingerprint import SCALARS, fingerprint
+from snapshot.program.saving import notice
+from snapshot.program.watch import Watch
+from snapshot.storage.blobs import Reader
+
+_CHANGED = ("state", "deleted", "unsaved")
+"""A name's role in a header. Any other role is the digest of an unchanged value."""
+
+
+@dataclass
+class Destination:
+    """What a decode fills in this process, besides making new objects."""
+
+    baseline: Baseline | None = None
+    """Without one, the program state is left alone."""
+    root: object = None
+    """The object that is overwritten with the root."""
+    classes: Collection[type] = ()
+    is_fresh: bool = False
+    """The root has only just been set up, so any of its actors may be refilled or ended."""
+    notices: list[Notice] = field(default_factory=list)
+    homeless: dict[ProgramName, object] = field(default_factory=dict)
+    """State whose class or function the program has not defined yet."""
+    touched: bool = False
+    """Whether the root, or an actor that it holds, may have been changed."""
+
+    def decode(
+        self, reader: Reader, header: Mapping[str, Any], bindings: codec.Bindings, **options: Any
+    ) -> codec.Decoded:
+        """As `codec.decode`. Program state that cannot be rebuilt is left out, with a notice."""
+        baseline = None if self.baseline is None or self.baseline.is_off else self.baseline
+        saved = _SavedState(baseline, header, bindings) if baseline else None
+        in_place = options.get("into") is not None
+        if saved and in_place and self.root is not None:
+            self.notices += saved.roll_back_others()
+        while True:
+            today = saved.today() if saved else {}
+            before = list(map(Checkpoint, today.values()))
+            overwrite = None
+            if today or self.root is not None:
+                protected = saved.protected() if saved else ()
+                overwrite = codec.Overwrite(
+                    self.root, today, in_place=in_place, protected=protected, classes=self.classes
+                )
+            self.touched |= self.root is not None
+            try:
+                with emptied(self.root) if in_place and self.root is not None else nullcontext():
+                    request = saved.request() if saved else None
+                    decoded = codec.decode(
+                        reader, header, bindings, overwrite=overwrite, program=request, **options
+                    )
+            except BaseException as error:
+                for checkpoint in before:
+                    checkpoint.put_back()
+                if not (saved and isinstance(error, ProgramNameError)):
+                    raise
+                self.notices += saved.give_up(error)
+            else:
+                if saved:
+                    self.homeless = saved.assign(decoded)
+                return decoded
+
+    def settle_homeless(self) -> list[Notice]:
+        """Give state to what has been defined since the decode, and report the rest."""
+        notices = []
+        for name, value in self.homeless.items():
+            assert self.baseline is not None
+            if watch := self.baseline.watches.get(name.owner):
+                watch.owner.assign(name.name, value)
+                watch.state.add(name.name)
+            else:
+                notices.append(
+                    notice(
+                        name, "is not restored: today's code has no such owner. Give it renames="
+                    )
+                )
+        self.homeless = {}
+        return notices
+
+
+class _SavedState:
+    """The names in one header, and what they stand for in this process."""
+
+    def __init__(
+        self, baseline: Baseline, header: Mapping[str, Any], bindings: codec.Bindings
+    ) -> None:
+        self._baseline = baseline
+        listed = header["program"]["names"] if "program" in header else ()
+        self._roles = {ProgramName(owner, name): role for owner, name, role in listed}
+        self._watches = {
+            key: self._find(key, bindings) for key in {name.owner for name in self._roles}
+        }
+        self._wanted = [name for name in self._roles if self._is_wanted(name)]
+
+    def _find(self, key: str, bindings: codec.Bindings) -> Watch | None:
+        baseline = self._baseline
+        if key not in baseline.watches and "@" not in key:
+            with suppress(Exception):  # The run had imported it by the time of the save.
+                importlib.import_module(key.partition(":")[0])
+        baseline.refresh()
+        return baseline.watches.get(key) or baseline.watch_of(bindings.objects.get(key))
+
+    def _is_wanted(self, name: ProgramName) -> bool:
+        role, watch = self._roles[name], self._watches[name.owner]
+        if watch is None or self._baseline.is_excluded(watch, name.name):
+            return watch is None and role == "state"
+        if role in _CHANGED:
+            return role == "state"
+        members = watch.owner.members()
+        return name.name in members and fingerprint(members[name.name]).digest.hex() == role
+
+    def request(self) -> ProgramRequest:
+        return ProgramRequest(self._wanted, self._baseline.namespace)
+
+    def today(self) -> dict[ProgramName, object]:
+        """The values that are filled in place, so that whoever has imported one sees the change."""
+        members = {key: watch.owner.members() for key, watch in self._watches.items() if watch}
+        found = {name: members.get(name.owner, {}).get(name.name) for name in self._wanted}
+        return {name: value for name, value in found.items() if type(value) not in SCALARS}
+
+    def protected(self) -> set[int]:
+        """All that today's constants hold. A variable may have begun as one of those."""
+        constants: set[int] = set()
+        for watch in self._baseline.relevant():
+            members = watch.owner.members()
+            for key in watch.fingerprints.keys() & members.keys():
+                name = ProgramName(watch.owner.key, key)
+                if (
+                    self._roles.get(name) not in _CHANGED
+                    and key not in watch.state
+                    and name not in self._wanted
+                ):
+                    fingerprint(members[key], constants)
+        return constants
+
+    def give_up(self, error: ProgramNameError) -> list[Notice]:
+        owner = error.name.owner
+        self._wanted = [name for name in self._wanted if name.owner != owner]
+        self._roles = {
+            name: "unsaved" if name.owner == owner else role for name, role in self._roles.items()
+        }
+        return [
+            notice(
+                error.name,
+                f"cannot be rebuilt, so no state of {owner.partition('@')[0]} is restored: {error}",
+            )
+        ]
+
+    def assign(self, decoded: codec.Decoded) -> dict[ProgramName, object]:
+        """Returns the values that have no owner yet."""
+        homeless: dict[ProgramName, object] = {}
+        restored = []
+        for name, role in self._roles.items():
+            watch = self._watches[name.owner]
+            if watch is None:
+                homeless |= {name: decoded.program[name]} if name in decoded.program else {}
+            elif role == "state" and name in decoded.program:
+                watch.owner.assign(name.name, decoded.program[name])
+                watch.state.add(name.name)
+                restored.append((watch, name.name))
+            elif role == "deleted" and not self._baseline.is_excluded(watch, name.name):
+                watch.owner.remove(name.name)
+                watch.state.add(name.name)
+        if decoded.has_hooks:
+            checkpoints = [(w, key, Checkpoint(w.owner.members()[key])) for w, key in restored]
+            decoded.after_hooks.append(lambda: _undo_hooks(checkpoints))
+        return homeless
+
+    def roll_back_others(self) -> list[Notice]:
+        """Put back what a live actor has changed and the one in the snapshot had not."""
+        notices = []
+        for watch, key in list(self._baseline.changed(())):
+            if (name := ProgramName(watch.owner.key, key)) in self._roles:
+                continue
+            if key in watch.fingerprints:
+                if fingerprint(watch.owner.members().get(key)) != watch.fingerprints[key]:
+                    notices.append(
+                        notice(
+                            name,
+                            "has changed since the snapshot, and stays so: load without into=",
+                        )
+                    )
+            elif key in watch.fixed:
+                watch.owner.assign(key, watch.fixed[key])
+            else:
+                watch.owner.remove(key)
+        return notices
+
+
+def _undo_hooks(checkpoints: list[tuple[Watch, str, Checkpoint]]) -> None:
+    """An `after_restore` that counts or registers its object must not do so a second time.
+
+    One that assigns a name anew, as for a connection or a port, has the last word.
+    """
+    for watch, name, checkpoint in checkpoints:
+        now = watch.owner.members().get(name)
+        if now is checkpoint.value or name in watch.assignments().incremented:
+            watch.owner.assign(name, checkpoint.put_back())

@@ -1,0 +1,76 @@
+"""The variables of the frame that loops over `store.range`."""
+
+import ctypes
+import inspect
+import sys
+from collections.abc import Collection, Mapping
+from types import FrameType
+from typing import Any
+
+from snapshot.core.program_names import ProgramName
+from snapshot.program import assignments, exclusions
+from snapshot.program.baseline import is_the_shells
+from snapshot.program.fingerprint import SCALARS, is_code, is_tool
+
+
+def read_frame(frame: FrameType) -> dict[str, Any]:
+    """A copy of a frame's variables."""
+    variables = frame.f_locals
+    copy = dict(variables)
+    # Before 3.13 the frame keeps that dict, and with it values that its code has dropped since.
+    if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        variables.clear()
+    return copy
+
+
+def write_frame(frame: FrameType, values: Mapping[str, Any]) -> None:
+    """Assign variables of a running frame, those that closures share too."""
+    frame.f_locals.update(values)
+    if sys.version_info < (3, 13):  # Before that, a function's `f_locals` is a copy.
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+
+
+class Variables:
+    """Tells a frame's state from its code, its imports and what the user excluded."""
+
+    def __init__(self, frame: FrameType, exclude: Collection[str], loop_id: int) -> None:
+        self.frame = frame
+        self._exclude, self._loop = exclude, loop_id
+        self._modules = assignments.imports(frame.f_code)
+
+    def read(self) -> dict[str, Any]:
+        variables = read_frame(self.frame).items()
+        return {name: value for name, value in variables if self._is_state(name, value)}
+
+    def code(self) -> dict[str, Any]:
+        return {name: value for name, value in read_frame(self.frame).items() if is_code(value)}
+
+    def write(self, values: Mapping[str, Any]) -> None:
+        """A name that is left alone today stays so, whatever was saved under it."""
+        today, code = read_frame(self.frame), self.frame.f_code
+        own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+        is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
+        wanted = {
+            name: value
+            for name, value in values.items()
+            if self._is_state(name, today.get(name)) and (name in own or not is_function)
+        }
+        write_frame(self.frame, wanted)
+
+    def _is_state(self, name: str, value: Any) -> bool:
+        module = self.frame.f_globals.get("__name__", "")
+        is_dunder = name.startswith("__") and name.endswith("__")
+        if is_dunder or not name.isidentifier() or name in self._exclude or is_the_shells(name):
+            return False
+        if self.frame.f_code.co_name == "<module>" and exclusions.is_excluded(
+            ProgramName(module, name), exclusions.patterns.keys() - {"*"}
+        ):
+            return False
+        if type(value) in SCALARS:
+            return True
+        if is_code(value) or is_tool(value) or id(value) == self._loop:
+            return False
+        imported = (
+            getattr(sys.modules.get(each), "__dict__", {}) for each in self._modules - {module}
+        )
+        return not any(each.get(name) is value for each in imported)

@@ -15,7 +15,7 @@ from tests.population.policies import Agent, RLlibAgent, Table, builds, make_age
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
-SWAPPING = [Agent, make_agent, unpicklable, Table]
+SWAPPING = [Agent, unpicklable, Table]
 
 
 def on_gpu(seed):
@@ -49,18 +49,18 @@ def filled(make, count, capacity=2, swappable=True):
 def play(policies, rounds=80):
     """Train some and only look at others, with the global generator."""
     torch.manual_seed(0)
-    choices, seen = random.Random(0), []
+    choices, scan = random.Random(0), []
     for _ in range(rounds):
         key = choices.randrange(len(policies))
         if key % 3 and choices.random() < 0.5:
             policies[key].learn()
-        seen.append(policies[key].observe())
-    return seen
+        scan.append(policies[key].observe())
+    return scan
 
 
 @pytest.mark.parametrize("swappable", [False, True])
 @pytest.mark.parametrize(
-    "make", [*SWAPPING, RLlibAgent, mixed, pytest.param(on_gpu, marks=pytest.mark.gpu)]
+    "make", [*SWAPPING, make_agent, RLlibAgent, mixed, pytest.param(on_gpu, marks=pytest.mark.gpu)]
 )
 def test_policies_train_as_in_a_plain_dict(make, swappable):
     expected = play({seed: make(seed) for seed in range(8)})
@@ -96,6 +96,21 @@ def test_swapping_reuses_the_evicted_objects_and_builds_none(make):
     assert not builds
 
 
+def test_a_product_is_built_anew_for_other_arguments():
+    policies = filled(make_agent, 3, capacity=1)
+    builds.clear()
+    list(policies.values())
+    assert builds == [0, 1, 2]
+
+
+@pytest.mark.parametrize("changed", [0, 1])
+def test_swapping_keeps_a_change_to_an_argument_after_the_call(changed):
+    policies = filled(lambda seed: unpicklable(seed, {"hidden": 8}), 2, capacity=1)
+    policies[changed].config["hidden"] = 16
+    for key in (0, 1) * 2:
+        assert policies[key].config == {"hidden": 16 if key == changed else 8}
+
+
 def test_swapping_carries_optimizer_state_between_trained_and_untrained():
     policies = filled(unpicklable, 2, capacity=1)
     policies[0].learn()
@@ -106,7 +121,7 @@ def test_swapping_carries_optimizer_state_between_trained_and_untrained():
     assert not builds
 
 
-@pytest.mark.parametrize("make", [Agent, make_agent, unpicklable])
+@pytest.mark.parametrize("make", [Agent, unpicklable])
 @pytest.mark.parametrize(
     "hold",
     [

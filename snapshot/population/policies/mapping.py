@@ -12,11 +12,11 @@ from snapshot.codec import Frozen, freeze
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.core.validate import whole
 from snapshot.errors import BusyError
-from snapshot.population.policies.mould import note_use
-from snapshot.population.policies.ownership import Parts
-from snapshot.population.policies.pouring import Spare, pour
-from snapshot.population.policies.stash import Shelf, Stash
-from snapshot.population.policies.survey import survey
+from snapshot.population.policies.fastpath.eligible import scan_if_eligible
+from snapshot.population.policies.fastpath.template import note_use
+from snapshot.population.policies.ownership import ReachableObjects
+from snapshot.population.policies.stash import Stash, StashExporter
+from snapshot.population.policies.swap import EvictedPolicy, swap_into
 
 Key = TypeVar("Key", bound=Hashable)
 Policy = TypeVar("Policy")
@@ -30,8 +30,8 @@ class PolicyMap(MutableMapping[Key, Policy]):
     A fetch or an insertion may evict the least recently used policy. That object is then no longer
     the map's, and changes to it are lost: fetch a policy anew for each use, or hold it `pinned`.
 
-    With `swappable`, a stashed policy is poured into the one that it evicts, where they have the
-    same structure and nothing else refers to that one.
+    With `swappable`, a fetch overwrites the policy that it evicts in place of building one, where
+    the two are alike and nothing else refers to the evicted one.
     """
 
     def __init__(self, capacity: int, *, swappable: bool = False) -> None:
@@ -107,16 +107,16 @@ class PolicyMap(MutableMapping[Key, Policy]):
                 self._pins -= Counter([key])
 
     def _fetch(self, stash: Stash) -> Policy:
-        spare = self._make_room()
+        evicted = self._make_room()
         policy = None
-        if self.swappable and spare is not None and spare.structure == stash.structure:
-            policy = pour(stash, spare)
-            if policy is spare.policy:
+        if self.swappable and evicted and evicted.weight_shapes == stash.weight_shapes:
+            policy = swap_into(evicted, stash)
+            if policy is evicted.policy:
                 return policy
-        del spare  # So that its memory is free before the next policy needs some.
+        del evicted  # So that its memory is free before the next policy needs some.
         return stash.build() if policy is None else policy
 
-    def _make_room(self) -> Spare | None:
+    def _make_room(self) -> EvictedPolicy | None:
         evicted = None
         while len(self._built) >= self.capacity:
             evicted = self._evict(self._least_recent())
@@ -131,20 +131,22 @@ class PolicyMap(MutableMapping[Key, Policy]):
             "Pin fewer at once, or raise its capacity"
         )
 
-    def _evict(self, key: Key) -> Spare:
+    def _evict(self, key: Key) -> EvictedPolicy:
         policy, stash = self._built[key], self._stashes[key]
-        seen = survey(policy)
-        if seen is not None:
-            note_use(policy, seen)
-        if stash is None or not stash.holds(seen):
-            is_a_copy = stash is not None and stash.is_of_a_copy
-            structure = stash.structure if stash and stash.fits(seen) else None
-            if structure is None and self.swappable:
-                structure = Parts(policy).structure()
-            stash = self._stashes[key] = Stash.of(key, policy, seen, structure)
-            stash.is_of_a_copy = is_a_copy
+        scan = scan_if_eligible(policy)
+        if scan is not None:
+            note_use(policy, scan)
+        if stash is None or not stash.holds(scan):
+            old = stash
+            fits = old and old.digest and scan and old.digest.fits(scan)
+            shapes = old.weight_shapes if old and fits else None
+            if shapes is None and self.swappable:
+                shapes = ReachableObjects(policy).weight_shapes()
+            stash = self._stashes[key] = Stash.of(key, policy, scan, shapes)
+            # An ineligible policy gets no digest, whatever its rules decode it to.
+            stash.digest_is_final = scan is None or (old is not None and old.digest_is_final)
         del self._built[key]
-        return Spare(policy, stash.structure, seen)
+        return EvictedPolicy(policy, stash.weight_shapes, scan)
 
     def _refuse_if_pinned(self, key: Key) -> None:
         if key in self._pins:
@@ -165,16 +167,17 @@ class PolicyMap(MutableMapping[Key, Policy]):
 
     def _get_state(self) -> dict[str, Any]:
         with self._locked():
-            shelf = Shelf()
+            exporter = StashExporter()
             stashed = {k: s for k, s in self._stashes.items() if s and k not in self._built}
             return {
                 "attributes": {k: v for k, v in vars(self).items() if k not in _WORKING_STATE},
                 "policies": {
-                    key: shelf.frozen(stashed[key]) if key in stashed else self._built[key]
+                    key: exporter.frozen(stashed[key]) if key in stashed else self._built[key]
                     for key in self._stashes
                 },
                 "built": list(self._built),
-                "traits": [(stash.structure, stash.appearance) for stash in stashed.values()],
+                # The format has a pair for each stash. Its second item is unused.
+                "traits": [(stash.weight_shapes, None) for stash in stashed.values()],
             }
 
     def _set_state(self, state: dict[str, Any]) -> None:
@@ -183,7 +186,7 @@ class PolicyMap(MutableMapping[Key, Policy]):
         self._start_empty()
         self._built.update((key, policies[key]) for key in state["built"])
         for key, policy in policies.items():
-            self._stashes[key] = None if key in self._built else Stash(policy, *next(traits))
+            self._stashes[key] = None if key in self._built else Stash(policy, next(traits)[0])
 
 
 def _outside_inference_mode() -> AbstractContextManager[object]:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import ray
 
-from registry import products
 from snapshot.codec import Frozen, MemoryReader, freeze
 from snapshot.codec.types.rng import capture_globals, restore_globals
 from snapshot.core import paths
@@ -19,11 +18,11 @@ from snapshot.errors import (
     UnserializableError,
     describe_problems,
 )
-from snapshot.population.policies.fingerprint import fingerprint
-from snapshot.population.policies.likeness import Likeness
-from snapshot.population.policies.mould import mould_for
-from snapshot.population.policies.ownership import Parts
-from snapshot.population.policies.survey import Survey, survey
+from snapshot.population.policies.fastpath.digest import ContentDigest
+from snapshot.population.policies.fastpath.eligible import scan_if_eligible
+from snapshot.population.policies.fastpath.structure import Scan
+from snapshot.population.policies.fastpath.template import template_for
+from snapshot.population.policies.ownership import ReachableObjects
 
 _NO_BYTES = MemoryReader([])
 _NEVER_DRAW = "snapshot.torch:"
@@ -31,24 +30,26 @@ _NEVER_DRAW = "snapshot.torch:"
 
 
 class Stash:
-    def __init__(self, frozen: Frozen, structure: str | None, appearance: str | None) -> None:
-        self.structure = structure
-        """`Parts.structure` of the policy, in a map that swaps."""
-        self.appearance = appearance
-        """Its fingerprint, if besides that a recipe built it."""
-        self.likeness: Likeness | None = None
-        self.is_of_a_copy = False
-        """Whether the policy that is remembered had itself been through a stash."""
+    """One encoded policy. Its blobs are in the object store, and the rest of it is here."""
+
+    def __init__(self, frozen: Frozen, weight_shapes: str | None) -> None:
+        self.weight_shapes = weight_shapes
+        """A hash of them, in a map that swaps."""
+        self.digest: ContentDigest | None = None
+        """Only of a policy that was eligible for the fast path."""
+        self.digest_is_final = False
+        """If not, the next decode takes the digest again: a decoded policy differs from its
+        original in details such as the order of attributes."""
         self._sizes = frozen.reader.sizes
         self._ref = ray.put(frozen.reader)
         # The rest stays here: through Ray, classes of the main script would be copied each time.
-        self._shell = replace(frozen, reader=_NO_BYTES)
+        self._metadata = replace(frozen, reader=_NO_BYTES)
 
     @classmethod
-    def of(cls, key: Hashable, policy: object, seen: Survey | None, structure: str | None) -> Self:
-        if seen and not seen.borrows and (mould := mould_for(seen.outline)):
-            stash = cls(mould.freeze(seen), structure, None)
-            stash.likeness = Likeness.at(seen, mould.blobs)
+    def of(cls, key: Hashable, policy: object, scan: Scan | None, shapes: str | None) -> Self:
+        if scan and not scan.borrows and (template := template_for(scan.structure)):
+            stash = cls(template.freeze(scan), shapes)
+            stash.digest = ContentDigest.at(scan, template.blobs)
             return stash
         frozen = freeze(policy, strict=False, share=True)
         if frozen.problems:
@@ -58,8 +59,8 @@ class Stash:
         if frozen.losses:
             losses = [_under(key, loss) for loss in frozen.losses]
             warnings.warn(describe_problems(losses, "cannot be stashed whole"), SnapshotWarning, 2)
-        stash = cls(frozen, structure, None)
-        stash._remember(policy, seen, frozen.reader)
+        stash = cls(frozen, shapes)
+        stash.digest = ContentDigest.of(scan, frozen.reader) if scan else None
         return stash
 
     def read(self) -> MemoryReader:
@@ -69,19 +70,12 @@ class Stash:
             message = f"Ray's object store gave no stashed policy within {TIMEOUT.get()} s"
             raise BusyError(message) from None
 
-    def holds(self, seen: Survey | None) -> bool:
-        """Whether this is still a true copy of the surveyed policy."""
-        return bool(seen and self.likeness and self.likeness.matches(seen))
-
-    def fits(self, seen: Survey | None) -> bool:
-        """Whether this and the surveyed policy differ only in scalars and the bytes of tensors."""
-        return bool(seen and self.likeness and self.likeness.fits(seen))
-
-    def looks_like(self, policy: object) -> bool:
-        return self.appearance is not None and self.appearance == fingerprint(policy)
+    def holds(self, scan: Scan | None) -> bool:
+        """Whether this is still a true copy of the scanned policy."""
+        return bool(scan and self.digest and self.digest.matches(scan))
 
     def thaw(self, **options: Any) -> Any:
-        frozen = replace(self._shell, reader=self.read())
+        frozen = replace(self._metadata, reader=self.read())
         # A factory draws first weights, which a policy that had stayed built would not have done.
         may_draw = any(not key.startswith(_NEVER_DRAW) for key, *_ in frozen.header["rules"])
         generators = capture_globals() if may_draw else None
@@ -90,27 +84,22 @@ class Stash:
         finally:
             if generators is not None:
                 restore_globals(generators)
-        Parts(policy).claim_memory()
+        ReachableObjects(policy).mark_decoded()
         return policy
 
     def build(self) -> Any:
-        likeness = self.likeness
-        if likeness and likeness.blobs is not None and (mould := mould_for(likeness.outline)):
-            return mould.build(likeness, self.read())
+        digest = self.digest
+        if digest and digest.blobs is not None and (template := template_for(digest.structure)):
+            return template.build(digest, self.read())
         policy = self.thaw()
-        if not self.is_of_a_copy:
-            # A copy differs from its original in trifles, such as the order of attributes.
-            self._remember(policy, survey(policy), self.read())
-            self.is_of_a_copy = True
+        if not self.digest_is_final:
+            scan = scan_if_eligible(policy)
+            self.digest = ContentDigest.of(scan, self.read()) if scan else None
+            self.digest_is_final = True
         return policy
 
-    def _remember(self, policy: object, seen: Survey | None, reader: MemoryReader) -> None:
-        self.likeness = None if seen is None else Likeness.of(seen, reader)
-        if self.structure is not None and products.origin_of(policy) is not None:
-            self.appearance = fingerprint(policy)
 
-
-class Shelf:
+class StashExporter:
     """Presents stashes to one save, which fetches them one at a time as it writes.
 
     Fetching them all beforehand would bring back everything that the object store has spilled.
@@ -123,8 +112,8 @@ class Shelf:
     def frozen(self, stash: Stash) -> Frozen:
         reader: Any = _LazyReader(self, stash)
         # Equal headers that are one object are written once.
-        header = self._headers.setdefault(repr(stash._shell.header), stash._shell.header)
-        return replace(stash._shell, reader=reader, header=header)
+        header = self._headers.setdefault(repr(stash._metadata.header), stash._metadata.header)
+        return replace(stash._metadata, reader=reader, header=header)
 
     def read(self, stash: Stash) -> MemoryReader:
         last = self._last
@@ -135,7 +124,9 @@ class Shelf:
 
 @dataclass(frozen=True)
 class _LazyReader:
-    shelf: Shelf
+    """Stands for the reader of a stash, and gets nothing from the object store itself."""
+
+    exporter: StashExporter
     stash: Stash
 
     @property
@@ -148,12 +139,14 @@ class _LazyReader:
 
 @dataclass(frozen=True, slots=True)
 class _LazyBlob:
+    """A blob of a stash, got from the object store when the save writes it."""
+
     reader: _LazyReader
     number: int
     nbytes: int
 
     def pieces(self) -> Iterator[memoryview]:
-        yield self.reader.shelf.read(self.reader.stash).blob(self.number)
+        yield self.reader.exporter.read(self.reader.stash).blob(self.number)
 
 
 def _under(key: Hashable, problem: Problem) -> Problem:

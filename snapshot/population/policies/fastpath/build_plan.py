@@ -1,36 +1,30 @@
-"""Makes graphs with the outline of a given one, without decoding and without running user code."""
+"""Makes graphs with the structure of a given one, without decoding or running user code."""
 
-import copyreg
 import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any, Self
 
-from registry import index
-from registry.declarations import is_declared
-from snapshot.codec.code.by_name import CONSTANTS
 from snapshot.codec.code.names import name_of
-from snapshot.population.policies.survey import SCALARS, OpaqueError, Survey, kind_of
-
-OPTIMIZERS = "snapshot.torch:Optimizer"
-"""The one rule that a blueprint can stand in for."""
-
-_HOOKS = (
-    *("__new__", "__del__", "__hash__"),
-    *("__getstate__", "__setstate__", "__getnewargs__", "__getnewargs_ex__"),
+from snapshot.population.policies.fastpath.structure import (
+    SCALARS,
+    Scan,
+    UnsupportedGraphError,
+    kind_of,
 )
-_HARMLESS_HOOKS = ("torch.nn.modules.", "torch.optim.")
-"""The hooks in these packages only fill in attributes that an older torch lacked."""
 
 Fill = Callable[[Any, list[Any]], object]
 
 
 @dataclass
-class Blueprint:
-    """Numbers each object. A build makes them empty, then the tuples, and then fills the others."""
+class BuildPlan:
+    """The steps that make a new graph of one structure from its scalars.
+
+    Each object has a number. A build makes empty objects, then tuples, and then fills the former.
+    """
 
     slots: int
     """How many scalars there are. They have the first numbers."""
@@ -39,23 +33,19 @@ class Blueprint:
     makers: list[tuple[int, Callable[[], object]]] = field(default_factory=list)
     tuples: list[tuple[int, list[int]]] = field(default_factory=list)
     fills: list[tuple[int, Fill, list[int]]] = field(default_factory=list)
-    classes: set[type] = field(default_factory=set)
-    """Of all that it makes."""
     root: int = 0
     leaves: list[int] = field(default_factory=list)
 
     @classmethod
-    def of(cls, root: object, seen: Survey) -> Self:
-        """Raises `OpaqueError` for all but containers, plain instances, constants and tensors."""
-        places = {(id(held), key): n for n, (held, key) in enumerate(seen.scalar_places())}
+    def of(cls, root: object, scan: Scan) -> Self:
+        """Supports containers, plain instances, constants and CPU tensors, and raises otherwise."""
+        places = {(id(held), key): n for n, (held, key) in enumerate(scan.scalar_places())}
         plan = cls(len(places))
-        drawing = _Drawing(plan, places)
-        plan.root = drawing.number(root)
-        while drawing.unfilled:
-            drawing.fill(drawing.unfilled.pop())
-        plan.leaves = list(map(drawing.number, seen.leaves))
-        if any(map(has_rule, plan.classes)):
-            raise OpaqueError
+        planner = _Planner(plan, places)
+        plan.root = planner.number(root)
+        while planner.unfilled:
+            planner.fill(planner.unfilled.pop())
+        plan.leaves = list(map(planner.number, scan.leaves))
         return plan
 
     def build(self, scalars: list[Any]) -> tuple[Any, list[Any]]:
@@ -71,19 +61,10 @@ class Blueprint:
         return objects[self.root], list(map(pick, self.leaves))
 
 
-def has_rule(cls: type) -> bool:
-    """Whether the codec has been told, from outside the class, what to do with its instances."""
-    adapter = index.adapter_for(cls)
-    return (
-        (adapter is not None and adapter.key != OPTIMIZERS)
-        or is_declared(cls)
-        or cls in copyreg.dispatch_table
-        or cls in CONSTANTS
-    )
+class _Planner:
+    """Walks a graph, and adds to a plan the steps that make each object."""
 
-
-class _Drawing:
-    def __init__(self, plan: Blueprint, places: dict[tuple[int, Any], int]) -> None:
+    def __init__(self, plan: BuildPlan, places: dict[tuple[int, Any], int]) -> None:
         self.unfilled: list[Any] = []
         self._plan = plan
         self._places = places
@@ -98,7 +79,6 @@ class _Drawing:
         if type(obj) is tuple:
             plan.tuples.append((number, list(map(self.number, obj))))
         elif not constant:
-            plan.classes.add(type(obj))
             plan.makers.append((number, _maker_for(obj)))
             self.unfilled.append(obj)
         return number
@@ -145,20 +125,19 @@ def _maker_for(obj: Any) -> Callable[[], object]:
             return partial(defaultdict, obj.default_factory)
         case "set_":
             return partial(set, list(obj))
-        case "instance" if cls is not SimpleNamespace and not _has_hooks(cls):
+        case "instance" if not _runs_code(cls):
             return partial(object.__new__, cls)
         case "tensor" if obj.is_cpu:
             return _tensor_maker(obj)
-    raise OpaqueError
+    raise UnsupportedGraphError
 
 
-def _has_hooks(cls: type) -> bool:
-    """Whether decoding an instance, or dropping one, would run code that a build leaves out."""
-    return any(
-        vars(base).get(name) is not None
-        for base in cls.__mro__[:-1]
-        if not str(base.__module__).startswith(_HARMLESS_HOOKS)
-        for name in _HOOKS
+def _runs_code(cls: Any) -> bool:
+    """Whether making an instance, using it as a key or dropping it would run the class's code."""
+    return (
+        cls.__new__ is not object.__new__
+        or cls.__hash__ not in (None, object.__hash__)
+        or hasattr(cls, "__del__")
     )
 
 

@@ -1,4 +1,4 @@
-"""Policies of one outline skip the codec, and must come out as if they had gone through it."""
+"""Policies of one structure skip the codec, and must come out as if they had gone through it."""
 
 import copyreg
 import dataclasses
@@ -15,8 +15,8 @@ import torch
 
 import snapshot
 from snapshot import PolicyMap
-from snapshot.population.policies.mould import mould_for
-from snapshot.population.policies.survey import survey
+from snapshot.population.policies.fastpath.structure import scan_graph
+from snapshot.population.policies.fastpath.template import template_for
 from tests.population.policies import Agent, registrar
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -35,7 +35,7 @@ class Role(enum.Enum):
 
 
 class Furnished(Agent):
-    """Has one of everything that a mould can hold."""
+    """Has one of everything that a template can hold."""
 
     def __init__(self, seed):
         super().__init__(seed)
@@ -81,9 +81,9 @@ def filled(make, swappable=False):
 
 
 @pytest.mark.parametrize("swappable", [False, True])
-def test_moulded_policies_are_fetched_saved_and_selected_whole(swappable, tmp_path):
+def test_policies_from_a_template_are_fetched_saved_and_selected_whole(swappable, tmp_path):
     policies, expected = filled(Furnished, swappable), list(map(Furnished, range(COUNT)))
-    assert mould_for(survey(policies[0]).outline)
+    assert template_for(scan_graph(policies[0]).structure)
     for turn, scalar in enumerate(SCALARS):
         for policy in (policies[turn % COUNT], expected[turn % COUNT]):
             policy.name = policy.history[0] = scalar
@@ -97,7 +97,7 @@ def test_moulded_policies_are_fetched_saved_and_selected_whole(swappable, tmp_pa
             assert snapshot.load(tmp_path / "map", select="[3]").describe() == described[3]
 
 
-def test_policies_from_one_mould_share_nothing_that_can_change():
+def test_policies_from_one_template_share_nothing_that_can_change():
     policies = filled(Furnished)
     first = policies[0]
     first.constants[5].add(4)
@@ -117,7 +117,7 @@ def test_a_class_with_hooks_of_its_own_has_them_run_and_sees_no_marker():
     assert events == [0] * COUNT + [1] * COUNT
 
     mortals = filled(Mortal)
-    assert mould_for(survey(mortals[0]).outline) is None
+    assert template_for(scan_graph(mortals[0]).structure) is None
 
 
 @pytest.mark.parametrize("make", [Agent, Hooked])
@@ -188,9 +188,9 @@ def test_an_adapter_that_goes_by_values_is_asked_for_every_policy():
     assert {policy.held.kind for policy in filled(holding(Proxy)).values()} == {"reconnected"}
 
 
-def test_a_declaration_counts_although_it_came_after_the_mould():
+def test_a_declaration_counts_although_it_came_after_the_template():
     policies = filled(holding(Late))
-    assert mould_for(survey(policies[0]).outline)
+    assert template_for(scan_graph(policies[0]).structure)
     snapshot.serializable(Late)
     events.clear()
     list(filled(holding(Late)).values())
@@ -204,7 +204,7 @@ def test_tensors_go_on_sharing_memory_that_is_not_torchs(length, swappable):
         array = np.zeros(10, np.float32)
         return torch.from_numpy(array), torch.from_numpy(array[:length])
 
-    filled(holding(lambda: (torch.zeros(10), torch.zeros(length))))  # The same outline.
+    filled(holding(lambda: (torch.zeros(10), torch.zeros(length))))  # The same structure.
     policies = filled(holding(aliases), swappable)
     for key in policies:
         policies[key].held[0].add_(1)

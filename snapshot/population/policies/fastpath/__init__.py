@@ -1,0 +1,1 @@
+"""Shortcuts past the codec, for the policies that `eligible` admits."""

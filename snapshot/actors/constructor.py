@@ -94,7 +94,7 @@ class _Creator:
         args, kwargs = args or (), dict(kwargs or {})
         if _KEYWORD not in kwargs:  # With `get_if_exists`, Ray comes through here twice.
             # Ray sees only the wrapper's signature, so a wrong call is caught here, as early.
-            kwargs.pop("_ray_trace_ctx", None)
+            kwargs.pop(actor_creation.TRACING_KEYWORD, None)
             self.signature.bind(None, *args, **kwargs)
             kwargs[_KEYWORD] = _start_args(self.actor_class, options)
         return actor_creation.create_actor(self.actor_class, args, kwargs, options)
@@ -121,7 +121,7 @@ def _set_up(instance: Any, start: StartArgs | None, recover: Recover | None) -> 
     runtime.options = start.options if start else None
     name = type(instance).__name__
     may_restart = start is None or start.options.get("max_restarts")
-    if may_restart and gcs.own_record().num_restarts:
+    if may_restart and gcs.own_restarts():
         _restart(instance, name, recover)
         return False
     if start and start.empty:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ from ray.util import scheduling_strategies as strategies
 
 from snapshot.actors.runtime.state import runtime
 from snapshot.ray_compat import (
-    gcs,
+    actor_options,
     this_worker,
 )
 
@@ -30,7 +29,6 @@ UNSET = {
     **dict.fromkeys(("max_restarts", "max_task_retries"), 0),
 }
 """What it means when a plain actor's record lacks one of these, whatever its class asks for."""
-_IN_GROUP = re.compile(r"(?P<name>.+)_group_(?:(?P<bundle>\d+)_)?[0-9a-f]{36}")
 
 
 def to_plain(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,16 +98,14 @@ def from_plain(options: Mapping[str, Any], groups: Callable[[int], Any]) -> dict
 def own_options() -> dict[str, Any]:
     """The options of this process's actor, with what it inherited from the one that made it."""
     context = ray.get_runtime_context()
-    options = _read_back() if runtime.options is None else dict(runtime.options)
+    options = actor_options.read_back() if runtime.options is None else dict(runtime.options)
     options.pop("runtime_env", None)
     if runtime_env := _without(dict(context.runtime_env), this_worker.job_runtime_env()):
         options["runtime_env"] = runtime_env
     if (group := context.get_placement_group_id()) and group_of(options) is None:
-        held = gcs.own_record().required_resources
-        bundles = [match["bundle"] for name in held if (match := _IN_GROUP.fullmatch(name))]
         options["scheduling_strategy"] = {
             "placement_group": group,
-            "bundle": next((int(bundle) for bundle in bundles if bundle), -1),
+            "bundle": actor_options.own_bundle(),
             "capture_child_tasks": None,
         }
     return options
@@ -120,30 +116,6 @@ def _without(runtime_env: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]
     own = {
         key: _without(value, job.get(key) or {}) if key == "env_vars" else value
         for key, value in runtime_env.items()
-        if value != job.get(key) and key != "_ray_commit"
+        if value != job.get(key) and key != actor_options.VERSION_STAMP
     }
     return {key: value for key, value in own.items() if value != {}}
-
-
-def _read_back() -> dict[str, Any]:
-    """What the cluster remembers of the options of an actor that recorded none."""
-    record = gcs.own_record()
-    resources = {
-        match["name"] if (match := _IN_GROUP.fullmatch(name)) else name: amount
-        for name, amount in record.required_resources.items()
-    }
-    resources.pop("bundle", None)
-    cpus = resources.pop("CPU", 0)
-    options = {
-        "num_gpus": resources.pop("GPU", None),
-        "memory": resources.pop("memory", None),
-        "resources": resources,
-        "name": record.name,
-        "namespace": record.ray_namespace != this_worker.job_namespace() and record.ray_namespace,
-        "lifetime": record.is_detached and "detached",
-        "label_selector": dict(record.label_selector),
-        "max_restarts": record.max_restarts,
-        "max_task_retries": this_worker.own_max_task_retries(),
-        "max_concurrency": this_worker.own_max_concurrency(),
-    }
-    return {"num_cpus": cpus} | {name: value for name, value in options.items() if value}

@@ -10,18 +10,19 @@ from ray.actor import ActorMethod
 from ray.remote_function import RemoteFunction
 
 from registry import Registrar
+from snapshot.ray_compat import actor_creation, actor_handles, if_imported
 
 registrar = Registrar("snapshot.ray")
 
 
 def _remote_function_state(remote: Any) -> dict[str, Any]:
     """A decorated function's name stands for the `RemoteFunction`, and so is saved as text."""
-    function = remote._function
+    function = if_imported.function_of(remote)
     module, qualname = function.__module__, function.__qualname__
     with suppress(AttributeError):
         if _find(module, qualname) is remote:
             return {"module": module, "qualname": qualname}
-    return {"function": function, "options": remote._default_options}
+    return {"function": function, "options": actor_creation.default_options(remote)}
 
 
 def _find(module: str, qualname: str) -> Any:
@@ -40,6 +41,6 @@ def _remote_function(state: dict[str, Any]) -> Any:
 registrar.adapter(RemoteFunction, get_state=_remote_function_state, rebuild=_remote_function)
 registrar.adapter(
     ActorMethod,
-    get_state=lambda method: (method._actor, method._method_name),
+    get_state=actor_handles.handle_and_name,
     rebuild=lambda state: getattr(*state),
 )

@@ -1,6 +1,5 @@
 """From a graph of objects to blobs."""
 
-import sys
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -156,12 +155,3 @@ def _located(reports: list[Report], finder: PathFinder, memo: dict[int, Any]) ->
         else:
             found.append(Problem(path, type_name(type(report.value)), report.reason))
     return found
-
-
-def ray_types() -> tuple[type, ...]:
-    """Those that only Ray can copy, and that an encode in memory leaves as externals."""
-    ray = sys.modules.get("ray")
-    if ray is None:
-        return ()
-    group = sys.modules["ray.util.placement_group"].PlacementGroup
-    return ray.actor.ActorHandle, ray.actor.ActorClass, ray.ObjectRef, group

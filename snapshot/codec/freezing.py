@@ -3,9 +3,10 @@
 from typing import Any
 
 from snapshot.codec.decoding import Frozen
-from snapshot.codec.encoding import Shared, encode, ray_types
+from snapshot.codec.encoding import Shared, encode
 from snapshot.codec.readers import MemoryReader
 from snapshot.errors import UnserializableError
+from snapshot.ray_compat import if_imported
 
 
 def freeze(
@@ -15,7 +16,7 @@ def freeze(
 
     Unless `strict`, problems are kept in the result, and reported by whoever saves or thaws it.
     """
-    external_types += ray_types()
+    external_types += if_imported.handle_types()
     encoded = encode(obj, external_types=external_types, keep_classes=True, **options)
     if strict and encoded.problems:
         raise UnserializableError(encoded.problems)

@@ -15,10 +15,9 @@ import numpy as np
 from registry import Registrar, index, losses, products
 from snapshot._native import checksum, memory_at
 from snapshot.codec import remedies
-from snapshot.codec.encoding import ray_types
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
-from snapshot.ray_compat import actor_classes
+from snapshot.ray_compat import actor_classes, if_imported
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -180,7 +179,7 @@ class _Hasher(pickle.Pickler):
                 *obj.shape,
                 data.nbytes and checksum(memory_at(data.data_ptr(), data.nbytes)),
             ]
-        if issubclass(cls, ray_types()):
+        if issubclass(cls, if_imported.handle_types()):
             self.links.append(hash(obj))
             return None
         rule = products.state_rule(obj) or index.adapter_for(cls)

@@ -13,6 +13,9 @@ from typing import Any
 from snapshot.ray_compat import worker_process
 
 _WRITTEN = "__ray_actor_class__"
+CALL_METHOD = "__ray_call__"
+"""Every actor has it: it runs the function that it is sent."""
+LIFECYCLE_METHODS = ("__ray_ready__", "__ray_shutdown__", "__ray_terminate__")
 
 
 def base_of(cls: object) -> type | None:

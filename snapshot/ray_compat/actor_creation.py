@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import ray
-from ray._common.ray_option_utils import validate_actor_options
-from ray._common.utils import resources_from_ray_options
-from ray._private.async_compat import has_async_methods
 from ray.actor import ActorClass, ActorHandle
+
+from snapshot.ray_compat import probe
+
+TRACING_KEYWORD = "_ray_trace_ctx"
+"""With tracing on, Ray adds this to the arguments of a constructor."""
 
 
 def actor_subclass(cls: type) -> type:
@@ -19,8 +21,9 @@ def instantiated_class(actor_class: ActorClass) -> type:
     return actor_class.__ray_metadata__.modified_class
 
 
-def default_options(actor_class: ActorClass) -> dict[str, Any]:
-    return dict(actor_class._default_options)
+def default_options(remote: Any) -> dict[str, Any]:
+    """Those given to `ray.remote`, for an `ActorClass` or a `RemoteFunction`."""
+    return dict(remote._default_options)
 
 
 def classes_given_to_ray() -> list[type]:
@@ -40,7 +43,7 @@ def create_actor(
 
 
 def is_async(cls: type) -> bool:
-    return has_async_methods(cls)
+    return probe.module("ray._private.async_compat").has_async_methods(cls)
 
 
 def has_concurrency_groups(cls: type) -> bool:
@@ -48,13 +51,20 @@ def has_concurrency_groups(cls: type) -> bool:
     return any(hasattr(method, "__ray_concurrency_group__") for method in methods)
 
 
+def decorate_calls(wrapper: Any, decorator_around: Callable[[Any], object]) -> None:
+    """Have Ray send the calls of a method through `decorator_around(its earlier one or None)`."""
+    vars(wrapper).pop("__ray_tracing_wrapped__", None)  # Copied from the method that it wraps.
+    earlier = getattr(wrapper, "__ray_invocation_decorator__", None)
+    wrapper.__ray_invocation_decorator__ = decorator_around(earlier)
+
+
 def check_options(options: dict[str, Any]) -> None:
-    validate_actor_options(options, in_options=True)
+    probe.module("ray._common.ray_option_utils").validate_actor_options(options, in_options=True)
 
 
 def resources_of(options: dict[str, Any]) -> dict[str, float]:
     """What an actor with these options holds for its life."""
-    resources = resources_from_ray_options(options)
+    resources = probe.module("ray._common.utils").resources_from_ray_options(options)
     resources.pop("object_store_memory", None)
     if resources.keys() - {"memory"}:
         resources.setdefault("CPU", 1)

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from ray._private import worker
-from ray.actor import ActorClass, ActorHandle
+from ray.actor import ActorClass, ActorHandle, ActorMethod
+
+from snapshot.ray_compat import probe
+
+worker = probe.module("ray._private.worker")
 
 
 def actor_id(handle: ActorHandle) -> bytes:
@@ -28,6 +31,10 @@ def is_python_actor(handle: ActorHandle) -> bool:
 
 def of_this_cluster(handle: ActorHandle) -> bool:
     return handle._ray_cluster_and_job[0] == worker.global_worker.current_cluster_and_job[0]
+
+
+def handle_and_name(method: ActorMethod) -> tuple[ActorHandle, str]:
+    return method._actor, method._method_name
 
 
 def demand_a_result(invocation: Any) -> bool:

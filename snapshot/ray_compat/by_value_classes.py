@@ -3,10 +3,9 @@
 Importing this does not import Ray.
 """
 
-import sys
 from typing import Any
 
-import cloudpickle
+from snapshot.ray_compat.if_imported import cloudpickle_in_use as _library
 
 
 def tracked() -> list[type]:
@@ -43,8 +42,3 @@ def make_empty(kind: str, class_id: str, skeleton: tuple[Any, ...]) -> type:
 
 def fill(cls: type, state: tuple[Any, ...]) -> None:
     _library()._class_setstate(cls, state)
-
-
-def _library() -> Any:
-    # Ray's copy knows the classes that came to an actor with its code: they must stay one class.
-    return sys.modules.get("ray.cloudpickle.cloudpickle", cloudpickle.cloudpickle)

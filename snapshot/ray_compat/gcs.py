@@ -3,9 +3,14 @@
 from typing import Any
 
 import ray
-from ray._private import state, worker
-from ray.core.generated import common_pb2, gcs_pb2
 from ray.util.placement_group import PlacementGroup
+
+from snapshot.ray_compat import probe
+
+worker = probe.module("ray._private.worker")
+state = probe.module("ray._private.state")
+common_pb2 = probe.module("ray.core.generated.common_pb2")
+gcs_pb2 = probe.module("ray.core.generated.gcs_pb2")
 
 _KV_NAMESPACE = b"ray-snapshot"
 
@@ -20,6 +25,10 @@ def own_record() -> Any:
     return actor_record(worker.global_worker.actor_id.binary())
 
 
+def own_restarts() -> int:
+    return own_record().num_restarts
+
+
 def actor_state(identity: bytes) -> str:
     """Such as `ALIVE`, `DEAD`, `RESTARTING` or `PENDING_CREATION`."""
     return gcs_pb2.ActorTableData.ActorState.Name(actor_record(identity).state)
@@ -29,12 +38,19 @@ def running_methods() -> dict[bytes, list[str]]:
     """By actor id, the calls that Ray last saw running. Slow, and a second behind."""
     running: dict[bytes, list[str]] = {}
     ended = {common_pb2.FINISHED, common_pb2.FAILED}
-    for event in state.state._get_all_task_events():
+    for event in _task_events():
         states = set(event.state_updates.state_ts_ns)
         if common_pb2.RUNNING in states and not states & ended:
             method = event.task_info.func_or_class_name.rpartition(".")[2]
             running.setdefault(event.task_info.actor_id, []).append(method)
     return running
+
+
+def _task_events() -> list[Any]:
+    if hasattr(state.state, "_get_all_task_events"):  # Not in Ray 2.55.
+        return state.state._get_all_task_events()
+    events = state.state._connect_and_get_accessor().get_task_events()
+    return [gcs_pb2.TaskEvents.FromString(event) for event in events]
 
 
 def placement_group(identity: bytes) -> Any:

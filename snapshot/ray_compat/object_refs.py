@@ -1,10 +1,13 @@
 """What an `ObjectRef` knows, and how to pass one outside Ray. A loan keeps no value alive."""
 
-from collections.abc import Callable
 from typing import Any
 
 import ray
-from ray._private import serialization, worker
+
+from snapshot.ray_compat import probe
+
+worker = probe.module("ray._private.worker")
+serialization = probe.module("ray._private.serialization")
 
 
 def target_of(ref: ray.ObjectRef) -> bytes:
@@ -23,8 +26,3 @@ def lend_ref(ref: ray.ObjectRef) -> tuple[Any, ...]:
 
 def borrow_ref(loan: tuple[Any, ...]) -> ray.ObjectRef:
     return serialization._object_ref_deserializer(*loan)
-
-
-def when_out_of_scope(ref: ray.ObjectRef, callback: Callable[[bytes], object]) -> None:
-    """Call back with the id of a ref of this process, once no copy of it is left anywhere."""
-    worker.global_worker.core_worker.add_object_out_of_scope_callback(ref, callback)

@@ -4,11 +4,12 @@ import io
 import pickle
 from typing import Any
 
-from ray._private import worker
 from ray.actor import ActorClass
-from ray.cloudpickle.cloudpickle import Pickler
 
-from snapshot.ray_compat import by_value_classes
+from snapshot.ray_compat import by_value_classes, probe
+
+worker = probe.module("ray._private.worker")
+Pickler: Any = probe.module("ray.cloudpickle.cloudpickle").Pickler
 
 
 def is_pickling_in_band() -> bool:

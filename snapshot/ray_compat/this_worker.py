@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray._private import worker
+
+from snapshot.ray_compat import probe
+
+worker = probe.module("ray._private.worker")
 
 
 @contextmanager

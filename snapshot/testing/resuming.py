@@ -19,6 +19,7 @@ from snapshot.actors import class_registry
 from snapshot.codec.code import names
 from snapshot.core.catalog import Catalog
 from snapshot.ray_compat import (
+    actor_options,
     pickling,
 )
 from snapshot.storage import open_snapshot
@@ -97,7 +98,7 @@ def _cluster_options() -> dict[str, Any] | None:
         "resources": {
             name: amount
             for name, amount in resources.items()
-            if not name.startswith(own) and "_group_" not in name
+            if not name.startswith(own) and not actor_options.IN_GROUP.fullmatch(name)
         },
         "runtime_env": {"env_vars": ray.get_runtime_context().runtime_env.get("env_vars", {})},
     }

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
-import ray.cloudpickle
 
 from snapshot.actors import class_registry
 from snapshot.actors.restore import ordering
@@ -18,6 +17,7 @@ from snapshot.pipeline.source import Locator
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
+    if_imported,
     object_refs,
     this_worker,
 )
@@ -85,7 +85,7 @@ class LiveNodes:
             {n: group.id.binary() for n, group in self._of_kind(Kind.PLACEMENT_GROUP).items()},
         )
         key = b"record/" + os.urandom(16)
-        gcs.post(key, ray.cloudpickle.dumps(record))
+        gcs.post(key, if_imported.cloudpickle_in_use().dumps(record))
         _posted[key] = _Posted({record.actors[n][0] for n in recovering}, list(shared.values()))
         for identity in _posted[key].actors:
             gcs.post(b"recover/" + identity, key)

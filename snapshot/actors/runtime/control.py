@@ -10,12 +10,13 @@ from ray.actor import ActorHandle
 from snapshot import codec
 from snapshot.errors import SnapshotError
 from snapshot.ray_compat import (
+    actor_classes,
     this_worker,
 )
 
 METHOD = "__snapshot_call__"
 """The one untracked method that `@snapshot.actor` adds."""
-OWN_METHODS = (METHOD, "__ray_call__")
+OWN_METHODS = (METHOD, actor_classes.CALL_METHOD)
 
 
 def control_method(is_async: bool) -> Callable[..., Any]:
@@ -39,7 +40,8 @@ def send(handle: ActorHandle, function: Callable[..., Any], *args: Any) -> ray.O
     """Start `function(instance, *args)` in any actor. It does not count as a call."""
     if is_registered(handle):
         return getattr(handle, METHOD).options(max_task_retries=0).remote(function, *args)
-    return handle.__ray_call__.options(max_task_retries=0).remote(_in_plain_actor, function, *args)
+    call = getattr(handle, actor_classes.CALL_METHOD)
+    return call.options(max_task_retries=0).remote(_in_plain_actor, function, *args)
 
 
 def _in_plain_actor(instance: Any, function: Callable[..., Any], *args: Any) -> Any:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 from snapshot.actors.runtime.state import runtime
-from snapshot.ray_compat import actor_handles
+from snapshot.ray_compat import actor_classes, actor_creation, actor_handles
 
 _NOT_CALLS = frozenset(
     {
@@ -18,10 +18,8 @@ _NOT_CALLS = frozenset(
         "__init__",
         "__init_subclass__",
         "__new__",
-        "__ray_ready__",
-        "__ray_shutdown__",
-        "__ray_terminate__",
         "__setattr__",
+        *actor_classes.LIFECYCLE_METHODS,
     }
 )
 
@@ -71,13 +69,11 @@ def _tracked(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     innermost = inspect.unwrap(method)
     wrapper = _wrap(name, method, innermost)
     wrapper.__dict__.update({**method.__dict__, **innermost.__dict__})
-    for inherited in ("__wrapped__", "__ray_tracing_wrapped__"):
-        wrapper.__dict__.pop(inherited, None)
+    wrapper.__dict__.pop("__wrapped__", None)
     for attribute in ("__name__", "__qualname__", "__doc__"):
         setattr(wrapper, attribute, getattr(method, attribute))
     wrapper.__signature__ = inspect.signature(innermost)
-    inner = getattr(innermost, "__ray_invocation_decorator__", None)
-    wrapper.__ray_invocation_decorator__ = CallTracker(name, inner)
+    actor_creation.decorate_calls(wrapper, lambda inner: CallTracker(name, inner))
     return wrapper
 
 
@@ -122,7 +118,7 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
 
 
 class CallTracker:
-    """A method's `__ray_invocation_decorator__`: it runs in whichever process sends a call."""
+    """A method's invocation decorator: it runs in whichever process sends a call."""
 
     def __init__(self, method: str, inner: Callable[..., Any] | None) -> None:
         self.method, self.inner = method, inner

@@ -20,6 +20,7 @@ from snapshot.adapters.support.attributes import moved
 from snapshot.core import deadline
 from snapshot.errors import BusyError, SnapshotError
 from snapshot.program.variables import write_frame
+from snapshot.ray_compat import if_imported
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _transfer() -> Any:
 
 
 def _dumps(value: object) -> bytes:
-    return sys.modules["ray.cloudpickle"].dumps(value)
+    return if_imported.cloudpickle_in_use().dumps(value)
 
 
 def _run_in_workers(

@@ -10,6 +10,7 @@ from snapshot.codec import spares
 from snapshot.codec.code.names import type_name
 from snapshot.codec.overwriting import keeping
 from snapshot.codec.types import instance_state
+from snapshot.ray_compat import actor_classes
 
 
 def take(source: object, generators: bool) -> codec.Frozen:
@@ -57,7 +58,7 @@ def _owns_parameters(obj: object) -> bool:
     torch = sys.modules.get("torch")
     is_torch = torch is not None and isinstance(obj, torch.nn.Module | torch.optim.Optimizer)
     # An actor's instance is of a class that Ray made, and nothing outside holds its parameters.
-    if not is_torch or hasattr(obj, "__ray_call__"):
+    if not is_torch or hasattr(obj, actor_classes.CALL_METHOD):
         return False
     rule = products.state_rule(obj)
     return rule is None or rule.built_in

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from snapshot.codec.code import names
 from snapshot.codec.code.identity import wrapper_layers
-from snapshot.ray_compat import by_value_classes
+from snapshot.ray_compat import by_value_classes, if_imported
 
 
 class NameClaim(NamedTuple):
@@ -32,8 +32,7 @@ class NameClaim(NamedTuple):
             return False
         if self.layers:
             # The adapter for a `RemoteFunction` saves its function, and takes either back.
-            is_remote = type(found).__module__ == "ray.remote_function"
-            return self.layers == wrapper_layers(found._function if is_remote else found)
+            return self.layers == wrapper_layers(if_imported.function_of(found))
         sent = by_value_classes.with_id(self.class_id) if self.class_id else None
         is_meant = sent is None or sent is found or names.label_of(sent) == self.name
         return is_meant and isinstance(found, type)

@@ -18,7 +18,7 @@ from registry.rules import BUILT_IN, Rule
 from snapshot._native import Term
 from snapshot.codec.code import names
 from snapshot.codec.code.resolve import Bindings
-from snapshot.codec.encoding import Encoded, Shared, encode, ray_types
+from snapshot.codec.encoding import Encoded, Shared, encode
 from snapshot.codec.memory.layout import Table
 from snapshot.codec.memory.views import address_of, raw_array
 from snapshot.codec.overwriting import keeping
@@ -29,6 +29,7 @@ from snapshot.core.program_names import ProgramName
 from snapshot.inspection import Description, Layout, Value, describe
 from snapshot.inspection.streams import ParsedStream
 from snapshot.inspection.type_names import saved_name
+from snapshot.ray_compat import if_imported
 from snapshot.stream_format import stream
 
 _KEPT = (None, "keyed", "container", "allocated", "cell", "torch_generator", "object_array")
@@ -134,7 +135,7 @@ class Overwrite:
 
 def _encode(root: object, in_place: bool = False) -> Encoded:
     options: dict[str, Any] = {"share": True, "keep_classes": True, "keep_memo": True}
-    return encode(root, external_types=ray_types(), in_place=in_place, **options)
+    return encode(root, external_types=if_imported.handle_types(), in_place=in_place, **options)
 
 
 class _LiveStream:

@@ -6,9 +6,7 @@ or plain object on the way to one. A proxy pickles as what it stands for.
 
 import copy
 import copyreg
-import importlib
 import pickle
-import sys
 import threading
 import weakref
 from collections import defaultdict, deque
@@ -24,6 +22,7 @@ from registry.rules import Adapter, Rule
 from snapshot.codec.code.names import type_name
 from snapshot.codec.types import instance_state, rules
 from snapshot.errors import Problem, RestoreError, UnserializableError
+from snapshot.ray_compat import if_imported
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _OPEN_TYPES = (Registrar, SimpleNamespace)
@@ -213,7 +212,7 @@ class _RuleReference:
     def __reduce__(self) -> tuple[Any, ...]:
         packed = None
         if self.rule.module is None and not _live.packing:
-            library = sys.modules.get("ray.cloudpickle") or importlib.import_module("cloudpickle")
+            library = if_imported.cloudpickle_in_use()
             _live.packing = True
             try:
                 packed = library.dumps(self.rule)

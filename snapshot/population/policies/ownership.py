@@ -22,6 +22,7 @@ from registry import Registrar, products
 from snapshot._native import Reach
 from snapshot.population.policies.fastpath.memory import is_borrowed, mark_decoded
 from snapshot.population.policies.fastpath.structure import SCALARS
+from snapshot.ray_compat import if_imported
 
 _MAX_PARTS = 200_000
 _SHARED_TYPES = (
@@ -30,7 +31,7 @@ _SHARED_TYPES = (
     *(np.dtype, np.generic, np.ufunc, logging.Logger, Registrar),
 )
 """Shared by design, and no part of a policy's state."""
-_SHARED_MODULES = ("gymnasium.spaces", "typing", "ray.actor", "ray._raylet")
+_SHARED_MODULES = ("gymnasium.spaces", "typing", *if_imported.HANDLE_MODULES)
 _IMMUTABLE = (tuple, frozenset, FunctionType, BuiltinFunctionType)
 """Others may hold one of these, if it leads to no part that can change."""
 

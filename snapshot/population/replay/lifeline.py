@@ -39,7 +39,7 @@ class Lifeline:
     def ref(self) -> Any:
         """An ObjectRef that keeps the value alive in this process."""
         from snapshot.ray_compat import (
-            object_refs,
+            ref_scope,
             this_worker,
         )
 
@@ -49,6 +49,6 @@ class Lifeline:
             # Ray stores bytes without pickling, so this does not disturb the pickle under way.
             ref = sys.modules["ray"].put(b"")
             _held[ref.binary()] = self._value
-            object_refs.when_out_of_scope(ref, _held.pop)
+            ref_scope.when_out_of_scope(ref, self, _held.pop)
             self._refs.setdefault(worker_id, ref)
         return self._refs[worker_id]

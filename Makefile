@@ -6,6 +6,10 @@ VENV ?= .venv
 RUN ?=
 PYTEST_ARGS ?=
 BENCH ?=
+# For test-versions. Without a VERSIONS_PYTHON, it takes Python 3.14 from conda-forge.
+VERSIONS_PYTHON ?=
+VERSIONS_RAY ?= 2.55.0
+VERSIONS_VENV ?= .venv-versions
 
 BIN := $(VENV)/bin
 # Python compiles what it imports, which is a small part of torch and Ray.
@@ -14,13 +18,21 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscop
 CRATE := --manifest-path snapshot/native/Cargo.toml
 RUST_SOURCES := $(shell find snapshot/native -name '*.rs' -o -name 'Cargo.*')
 
+# The core tests are these files, less those that need torch, an RL library or numpy 1,
+# and less the cases on S3.
+CORE_TESTS ?= $(shell grep -LE 'import torch|policy.map|gymnasium|cpprb|rllib|numpy1' \
+	$(patsubst %,tests/%/test_*.py,codec compat inspection ray_compat registry) \
+	$(patsubst %,tests/storage/test_%.py,damage file format steps store) tests/test_store.py \
+	$(patsubst %,tests/actors/test_%.py,copy_state cut decorator failures furniture recover safepoint) \
+	tests/population/test_replay_sharing.py)
+
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 # Or each of the hundreds of processes that the tests start would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 # Under `make -j`, cargo would look for a job server that it is not given.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo test test-fast rust-test package-test kill-test bench lint rust-lint clean
+.PHONY: demo test test-fast test-versions rust-test package-test kill-test bench lint rust-lint clean
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
@@ -31,6 +43,12 @@ test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
 # All of tests/libraries is slow, and even collecting it takes seconds of imports.
 test-fast: $(VENV)/test.done
 	$(RUN) $(PYTEST) -m "not slow" --ignore tests/libraries $(PYTEST_ARGS)
+
+# The oldest Ray on the newest Python. The extension is abi3, so the one in the checkout serves.
+test-versions: $(VERSIONS_VENV)/core-test.done | snapshot/_native.abi3.so
+	$(VERSIONS_VENV)/bin/python -m pip install --quiet --no-compile 'ray==$(VERSIONS_RAY)'
+	$(RUN) $(VERSIONS_VENV)/bin/python -m pytest $(CORE_TESTS) -k 'not [s3 and not tensorboard' \
+		$(PYTEST_ARGS)
 
 rust-test: | $(VENV)/package.done
 	cargo test $(CRATE) --locked --workspace --no-run
@@ -60,7 +78,7 @@ rust-lint: | $(VENV)/package.done
 	cargo clippy $(CRATE) --locked --workspace --all-targets -- --deny warnings
 
 clean:
-	rm -rf $(VENV) build dist snapshot/_native*.so
+	rm -rf $(VENV) $(VERSIONS_VENV) build dist snapshot/_native*.so
 
 $(VENV)/pip.done:
 	$(PYTHON) -m venv $(VENV)
@@ -79,6 +97,27 @@ $(VENV)/%.done: pyproject.toml | $(VENV)/pip.done
 # One after the other, also under `make -j`: two pips would trip over each other.
 $(VENV)/test.done: | $(VENV)/package.done
 $(VENV)/lint.done $(VENV)/s3-server.done: | $(VENV)/test.done
+
+snapshot/_native.abi3.so:
+	rm -f $(VENV)/package.done
+	$(MAKE) $(VENV)/package.done
+
+$(VERSIONS_VENV)/bin/python:
+ifdef VERSIONS_PYTHON
+	$(VERSIONS_PYTHON) -m venv $(VERSIONS_VENV)
+else
+	micromamba create --quiet --yes --prefix $(abspath $(VERSIONS_VENV)) \
+		--override-channels --channel conda-forge python=3.14 pip
+endif
+
+# The package's dependencies, without the package: the tests import it from the checkout.
+$(VERSIONS_VENV)/core-test.done: pyproject.toml | $(VERSIONS_VENV)/bin/python
+	$(@D)/bin/python -m pip install --quiet --no-compile 'pip>=25.1'
+	$(@D)/bin/python -c "import tomllib; \
+		print(*tomllib.load(open('$<', 'rb'))['project']['dependencies'], sep='\n')" > $(@D)/needs.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile --group core-test \
+		--requirement $(@D)/needs.txt 'ray==$(VERSIONS_RAY)'
+	touch $@
 
 # A second numpy, to exchange files with.
 $(VENV)/numpy1.done: | $(VENV)/pip.done

@@ -8,7 +8,10 @@ import sys
 from typing import Any
 
 from registry.rng import as_plain
+from snapshot.codec.types import pending_seeds
 from snapshot.stream_format import stream
+
+_LAZY_DEVICES = ("cuda", "xpu")
 
 
 def capture_globals() -> dict[str, Any]:
@@ -18,10 +21,36 @@ def capture_globals() -> dict[str, Any]:
     states["numpy"] = as_plain(importlib.import_module("numpy.random").get_state(legacy=False))
     if torch := sys.modules.get("torch"):
         states["torch"] = torch.get_rng_state().numpy().tobytes()
-        # Asking for the state would start CUDA in a process that has never used it.
-        if torch.cuda.is_initialized():
-            states["cuda"] = [state.numpy().tobytes() for state in torch.cuda.get_rng_state_all()]
+        states |= _capture_devices(torch)
     return states
+
+
+def _capture_devices(torch: Any) -> dict[str, Any]:
+    states: dict[str, Any] = {}
+    for name in _LAZY_DEVICES:
+        if backend := getattr(torch, name, None):
+            # Asking for the state would start the device in a process that has never used it.
+            if backend.is_initialized():
+                states[name] = [state.numpy().tobytes() for state in backend.get_rng_state_all()]
+            elif calls := pending_seeds.read(backend):
+                states[f"{name}_pending"] = calls
+    if _has_mps(torch):
+        states["mps"] = torch.mps.get_rng_state().numpy().tobytes()
+    return states
+
+
+def _restore_devices(torch: Any, states: dict[str, Any]) -> None:
+    for name in _LAZY_DEVICES:
+        calls = states.get(f"{name}_pending") or pending_seeds.of_states(states.get(name, ()))
+        if calls and (backend := getattr(torch, name, None)):
+            pending_seeds.apply(torch, backend, calls)
+    if "mps" in states and _has_mps(torch):
+        torch.mps.set_rng_state(torch.frombuffer(bytearray(states["mps"]), dtype=torch.uint8))
+
+
+def _has_mps(torch: Any) -> bool:
+    """Its generator lives on the CPU, and `torch.manual_seed` reaches it on the same terms."""
+    return torch.backends.mps.is_built() and not torch.mps._is_in_bad_fork()
 
 
 def restore_globals(states: dict[str, Any]) -> None:
@@ -37,11 +66,7 @@ def restore_globals(states: dict[str, Any]) -> None:
         numpy_random.set_state(states["numpy"])
     if torch is not None:
         torch.set_rng_state(torch.frombuffer(bytearray(states["torch"]), dtype=torch.uint8))
-        for device, state in enumerate(states.get("cuda", ())):
-            if device < torch.cuda.device_count():
-                # torch puts this off until CUDA starts, if it ever does.
-                data = torch.frombuffer(bytearray(state), dtype=torch.uint8)
-                torch.cuda.set_rng_state(data, device)
+        _restore_devices(torch, states)
 
 
 def next_hook_id() -> int:

@@ -7,6 +7,7 @@ from ray import exceptions
 
 from snapshot.actors.runtime import control
 from snapshot.actors.save.nodes import EncodedNode, encode_own_node
+from snapshot.codec.jax_arrays import unpickled_whole
 from snapshot.errors import BusyError, Problem
 
 _TASK_ERROR_FIELDS = ("function_name", "traceback_str", "cause", "proctitle", "pid", "ip")
@@ -15,7 +16,7 @@ _TASK_ERROR_FIELDS = ("function_name", "traceback_str", "cause", "proctitle", "p
 def capture(ref: ray.ObjectRef, path: str, timeout: float | None) -> EncodedNode:
     """Encode the value of a ref that is ready, or its error."""
     try:
-        return encode_own_node(ray.get(ref, timeout=timeout))
+        return encode_own_node(unpickled_whole(lambda: ray.get(ref, timeout=timeout)))
     except exceptions.RayTaskError as error:
         fields = _task_error_fields(error)
     except exceptions.GetTimeoutError:

@@ -12,6 +12,7 @@ from snapshot.codec.code import sentinels
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
 from snapshot.codec.program_part import NAMESPACE_KEY, ProgramRequest
+from snapshot.codec.jax_arrays import never_narrowing
 from snapshot.errors import RestoreError
 from snapshot.ray_compat import actor_classes, by_value_classes
 from snapshot.stream_format import stream
@@ -124,7 +125,7 @@ class CodeBuilder:
         """Code that was not made here, and so must not be filled."""
 
     def named(self, name: str) -> Any:
-        return self._bindings.lookup(name)
+        return never_narrowing(name, self._bindings.lookup(name))
 
     def function(self, key: str, code: bytes, namespace: Any, closure: Any) -> Any:
         if key in self._bindings.objects:

@@ -24,6 +24,7 @@ from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program import process
 from snapshot.storage import Repository, Retention, StoredSnapshot
 
 T = TypeVar("T")
@@ -133,6 +134,7 @@ class Store:
         with self._run.setting_up(sys._getframe(1)):
             if not self._settled().is_empty():
                 return self._resume(lambda source: load_source(source, checked))
+            process.note_set_up()
             value = factory()
             self._position = 0
             return value
@@ -192,6 +194,8 @@ class Store:
             if not self._settled().is_empty():
                 self._resume(lambda source: state.resume(source, checked))
                 first = max(start, self._position or 0)
+            else:
+                process.note_set_up()
             if first < stop:
                 state.check(timeout)
             with naming_variables():

@@ -20,6 +20,7 @@ from snapshot.actors.runtime import control
 from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import TIMEOUT, Deadline, limit
 from snapshot.errors import BusyError, RestoreError, SnapshotError, SnapshotWarning
+from snapshot.program import process
 from snapshot.ray_compat import actor_handles, by_value_classes, gcs, pickling
 
 _RETRY_SECONDS = 0.002
@@ -98,7 +99,7 @@ class CallerSettings:
 
 
 def get_states(actors: Mapping[str, ActorHandle]) -> dict[str, codec.Frozen]:
-    """The attributes and the global generators of each actor."""
+    """The attributes, the global generators and the process settings of each actor."""
     return run_inside(actors, _freeze)
 
 
@@ -108,11 +109,15 @@ def set_states(actors: Mapping[str, ActorHandle], states: Mapping[str, codec.Fro
 
 
 def _freeze(instance: object) -> PackedState:
-    return PackedState(codec.freeze(instance, in_place=True, generators=True, strict=False))
+    frozen = codec.freeze(instance, in_place=True, generators=True, strict=False)
+    header = {**frozen.header, "settings": process.capture(instance)}
+    return PackedState(replace(frozen, header=header))
 
 
 def _thaw(instance: object, state: codec.Frozen) -> None:
+    arrival = process.take_on(state.header.get("settings", {}), state.map_location)
     state.thaw(into=instance)
+    process.report(arrival.notices())
 
 
 def run_inside(

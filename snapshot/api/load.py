@@ -12,6 +12,7 @@ from snapshot.core.deadline import limit
 from snapshot.core.notices import NoticeLog
 from snapshot.pipeline.selection import select
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program import process
 from snapshot.program.restoring import Destination
 from snapshot.storage import StoredSnapshot, naming_newest_whole, open_snapshot
 
@@ -67,6 +68,7 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
         with limit(options.timeout), codec.undo_on_failure():
             if options.select is not None:
                 source = select(source, options.select)
+            arrival = _take_on_settings(source, options)
             with overwriting(source, destination, bool(options.renames)) as keep_root:
                 value = _decode_root(source, options, destination).finish(rng=is_whole)
                 # The path may have led into a stashed policy, or the like.
@@ -75,8 +77,17 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
                 value = keep_root(value)
         if is_whole:
             own_generators.pop_all()
-    (options.resume.notify if options.resume else NoticeLog().warn)(destination.notices)
+    (options.resume.notify if options.resume else NoticeLog().warn)(
+        destination.notices + arrival.notices()
+    )
     return value
+
+
+def _take_on_settings(source: LoadSource, options: LoadOptions) -> process.Arrival:
+    root = source.catalog.nodes[0]
+    if options.resume is None or options.select is not None:
+        return process.visit(root)
+    return process.resume(root.settings, options.map_location)
 
 
 def _decode_root(

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from snapshot import storage
@@ -24,7 +24,7 @@ from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import MemorySink, SaveSink, StorageSink
 from snapshot.pipeline.source import LoadSource, Locator
-from snapshot.program import saving
+from snapshot.program import process, saving
 from snapshot.program.baseline import Baseline
 
 _ATTEMPTS = 5
@@ -111,6 +111,7 @@ class SaveRequest:
 
     def capture(self, obj: object, sink: SaveSink) -> Captured:
         captured = capture(obj, sink, baseline=self.run.baseline)
+        captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
         return self.run.review(captured)
 

@@ -51,6 +51,8 @@ class Node:
     """How an actor's state was captured."""
     declared: Mapping[str, Any] = field(default_factory=dict)
     """For a `@snapshot.actor`, its `transient`, `version` and `recover`."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """For the root and each actor, the record of its process: see `program/process.py`."""
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,23 @@ class Catalog:
         return (*self.losses, *(each for each in self.notices if each.name == DROPPED_STATE))
 
     def to_contents(self) -> dict[str, Any]:
-        """As plain data. Members of a population have equal headers, so each is stored once."""
+        """As plain data. A population has equal headers and settings, so each is stored once."""
         numbers: dict[str, int] = {}
         headers: list[Mapping[str, Any]] = []
+        records: dict[str, tuple[int, Mapping[str, Any]]] = {}
         nodes = []
         for node in self.nodes:
             number = numbers.setdefault(repr(node.header), len(headers))
             if number == len(headers):
                 headers.append(node.header)
-            nodes.append({**vars(node), "kind": node.kind.value, "header": number})
+            record, _ = records.setdefault(repr(node.settings), (len(records), node.settings))
+            nodes.append(
+                {**vars(node), "kind": node.kind.value, "header": number, "settings": record}
+            )
         return {
             "nodes": nodes,
             "headers": headers,
+            "settings": [settings for _, settings in records.values()],
             "losses": list(map(astuple, self.losses)),
             "notices": list(map(astuple, self.notices)),
             "loop": dict(self.loop),
@@ -91,7 +98,7 @@ class Catalog:
     def from_contents(cls, contents: Mapping[str, Any], parts: int) -> Self:
         """The inverse of `to_contents`, for a manifest with that many parts."""
         try:
-            nodes = tuple(_node(fields, contents["headers"]) for fields in contents["nodes"])
+            nodes = tuple(_node(fields, contents) for fields in contents["nodes"])
             losses = tuple(Problem(*map(str, loss)) for loss in contents["losses"])
             notices = tuple(map(_notice, contents.get("notices", ())))
             loop = dict(contents.get("loop", {}))
@@ -105,18 +112,19 @@ class Catalog:
         return cls(nodes, losses, notices, loop)
 
 
-def _node(fields: Mapping[str, Any], headers: list[Mapping[str, Any]]) -> Node:
+def _node(fields: Mapping[str, Any], contents: Mapping[str, Any]) -> Node:
     return Node(
         kind=Kind(fields["kind"]),
         path=str(fields["path"]),
         part=fields["part"],
-        header=dict(headers[fields["header"]]),
+        header=dict(contents["headers"][fields["header"]]),
         links=tuple(fields["links"]),
         weak=tuple(map(int, fields.get("weak", ()))),
         class_name=str(fields["class_name"]),
         options=dict(fields["options"]),
         guarantee=str(fields["guarantee"]),
         declared=dict(fields.get("declared", {})),
+        settings=dict(contents["settings"][fields["settings"]]) if "settings" in fields else {},
     )
 
 

@@ -13,6 +13,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.errors import RestoreError
 from snapshot.pipeline.source import LoadOptions, LoadSource
+from snapshot.program import process
 from snapshot.program.restoring import Destination
 from snapshot.ray_compat import (
     actor_handles,
@@ -47,6 +48,7 @@ def _recover(instance: Any) -> None:
             built[number] = actor_handles.borrow_handle(loan)
     for number, lent in record.shared.items():
         built[number] = ray.get(object_refs.borrow_ref(lent), timeout=DEFAULT_TIMEOUT)
+    arrival = process.enter_actor(instance, source.catalog.nodes[own].settings, record.map_location)
     code = record.code.unpack()
     code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)
@@ -56,5 +58,9 @@ def _recover(instance: Any) -> None:
         )
         with codec.awaited_by_caller() as hooks:
             decoded.finish()
+    # Hooks that have yet to run may set the variables that are missing.
+    process.report(
+        process.merged(source.catalog, {own: arrival.known if hooks else arrival.notices()})
+    )
     # A constructor cannot await. On the actor's loop, the hooks are first in line instead.
     runtime.hook_tasks += map(asyncio.ensure_future, hooks)

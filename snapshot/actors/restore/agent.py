@@ -1,6 +1,6 @@
 """The actor's side of a restore: it reads its own state, runs its hooks and sets its generators."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.actors.transfer import PackedCode
 from snapshot.core.deadline import limit
 from snapshot.errors import Notice
+from snapshot.program import process
 from snapshot.program.restoring import Destination
 
 
@@ -29,6 +30,7 @@ class FillRequest:
     is_live: bool
     """It has a state already, which is overwritten."""
     exclusions: tuple[str, ...]
+    settings: Mapping[str, Any]
 
 
 def arrive(instance: Any) -> None:
@@ -38,6 +40,7 @@ def arrive(instance: Any) -> None:
 def fill(instance: Any, request: FillRequest) -> bool:
     """Says whether there are hooks to run."""
     with runtime.frozen(), limit(request.address.timeout), ExitStack() as cleanup:
+        runtime.arrival = process.enter_actor(instance, request.settings, request.map_location)
         reader = request.reader
         if not isinstance(reader, codec.MemoryReader) and not reader.reachable():
             connection = cleanup.enter_context(
@@ -76,4 +79,4 @@ def run_hooks(instance: Any, timeout: float | None) -> None:
 def finish(instance: Any) -> list[Notice]:
     runtime.decoded.finish()
     runtime.decoded = None
-    return runtime.notices
+    return runtime.notices + runtime.arrival.notices()

@@ -8,7 +8,7 @@ started.
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -25,13 +25,12 @@ from snapshot.actors.restore.phases import run_phase
 from snapshot.actors.restore.reuse import LiveActor, Reuse
 from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
-from snapshot.core import paths
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import ActorInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import exclusions
+from snapshot.program import exclusions, process
 from snapshot.program.restoring import Destination
 from snapshot.ray_compat import (
     actor_creation,
@@ -207,11 +206,8 @@ class Restore:
             )
         if into is None:
             decoded.finish(rng=False)
-        for number, notices in self._in_actors(
-            "setting generators", self._actors, agent.finish
-        ).items():
-            at = self._nodes[number].path
-            self.destination.notices += [replace(n, path=paths.join(at, n.path)) for n in notices]
+        notices = self._in_actors("setting generators", self._actors, agent.finish)
+        self.destination.notices += process.merged(self.source.catalog, notices)
         return decoded
 
     def _decode(self, number: int, into: object = None) -> "codec.Decoded":
@@ -252,6 +248,7 @@ class Restore:
                     listener.address,
                     number in self._kept,
                     tuple(exclusions.patterns),
+                    node.settings,
                 )
 
             self.destination.touched |= bool(self._kept)

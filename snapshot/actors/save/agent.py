@@ -11,6 +11,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
 from snapshot.actors.save.upload import Delivery
 from snapshot.core.catalog import Kind
+from snapshot.program import process
 from snapshot.program.baseline import Unverified
 from snapshot.ray_compat import (
     actor_creation,
@@ -91,7 +92,8 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
             instance, baseline, in_place=True, generators=True, by_value=request.by_value
         )
         own.unverified = frozenset(baseline.unverified)
-        own.spec = spec = own_spec(instance, now)
+        own.spec = spec = _spec(instance, now)
+        own.settings = process.capture(instance)
         shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
         encoded_nodes = {
             key: own
@@ -113,7 +115,7 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         return CaptureReply(now, encoded_nodes)
 
 
-def own_spec(instance: Any, now: ActorStatus) -> ActorSpec:
+def _spec(instance: Any, now: ActorStatus) -> ActorSpec:
     options = own_options()
     if control.is_registered(instance):
         guarantee = "safepoint" if now.parked else "cut"

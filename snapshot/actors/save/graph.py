@@ -111,6 +111,7 @@ class NodeGraph:
                     options=options,
                     guarantee=spec.guarantee,
                     declared=spec.declaration.declared if spec.declaration else {},
+                    settings=encoded.settings,
                 )
             nodes.append(node)
         notices = [

@@ -72,6 +72,7 @@ class EncodedNode:
     """It holds the error of a ref, in place of a value."""
     claims: frozenset["codec.NameClaim"] = frozenset()
     unverified: frozenset[Unverified] = frozenset()
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 def encode_node(value: object, baseline: Baseline | None = None, **options: Any) -> EncodedNode:

@@ -120,7 +120,7 @@ def view_of(tensor: Any, on_device: bool) -> View:
 def staging_buffer(device: Any, nbytes: int) -> Any:
     """Bounded memory through which bytes go to or from a device. torch pools what it pins."""
     pinned = device.type == "cuda"
-    return torch.empty(min(nbytes, PIECE_BYTES), dtype=torch.uint8, pin_memory=pinned)
+    return torch.empty(min(nbytes, PIECE_BYTES), dtype=torch.uint8, device="cpu", pin_memory=pinned)
 
 
 class _DeviceView(View):
@@ -202,7 +202,11 @@ class TensorBuilder:
     def sparse_tensor(self, layout: str, shape: Any, coalesced: bool, *parts: Any) -> Any:
         if layout == "sparse_coo":
             return torch.sparse_coo_tensor(
-                *parts, shape, check_invariants=False, is_coalesced=coalesced
+                *parts,
+                shape,
+                device=parts[-1].device,
+                check_invariants=False,
+                is_coalesced=coalesced,
             )
         return torch.sparse_compressed_tensor(
             *parts, shape, layout=_constant(layout), device=parts[-1].device, check_invariants=False

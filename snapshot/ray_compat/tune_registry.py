@@ -1,0 +1,52 @@
+"""The registry behind `register_env` and RLlib's other `register_...` calls, as pickles."""
+
+import importlib
+import sys
+
+_MODULE = "ray.tune.registry"
+_CATEGORIES = (
+    "env_creator",
+    "rllib_action_dist",
+    "rllib_input",
+    "rllib_model",
+    "rllib_preprocessor",
+)
+"""Not trainables and connectors, of which RLlib registers its own by the dozen."""
+_ADDRESSES = (
+    b"_actor_handle_deserializer",
+    b"_deserialization_helper",
+    b"_ref_deserializer",
+)
+
+
+def own_entries() -> list[tuple[str, str, bytes]]:
+    """The category, the name and the pickle of each entry that this process has registered."""
+    module = sys.modules.get(_MODULE)
+    if module is None or (registry := getattr(module, "_global_registry", None)) is None:
+        return []
+    entries = dict(registry._to_flush)
+    for key in registry._registered - entries.keys():
+        if key[0] in _CATEGORIES and module._internal_kv_initialized():
+            entries[key] = module._internal_kv_get(module._make_key(registry.prefix, *key))
+    return sorted((*key, data) for key, data in entries.items() if data and key[0] in _CATEGORIES)
+
+
+def holds_address(data: bytes) -> bool:
+    """Whether a pickle has a handle or a ref, which means nothing in another cluster."""
+    return any(name in data for name in _ADDRESSES)
+
+
+def adopt(category: str, name: str) -> bool:
+    """Says whether there is such an entry. If so, it now counts as this process's own."""
+    registry = importlib.import_module(_MODULE)._global_registry
+    if found := registry.contains(category, name):
+        registry._registered.add((category, name))
+    return found
+
+
+def add(category: str, name: str, data: bytes) -> None:
+    """Before `ray.init`, the entry waits for it."""
+    module = importlib.import_module(_MODULE)
+    module._global_registry._to_flush[category, name] = data
+    if module._internal_kv_initialized():
+        module._global_registry.flush_values()

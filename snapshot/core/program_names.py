@@ -1,9 +1,16 @@
 """The names of program state: the globals and class attributes that a run has changed."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from snapshot.errors import CorruptError
 
 PROGRAM_STEP = "[<program>]"
 """The step from the root, or from an actor, to the program state of its process."""
+
+
+STATE, DELETED, UNSAVED = "state", "deleted", "unsaved"
+"""The roles of a name that has changed. One that has not has its value's digest for a role."""
 
 
 class ProgramName(NamedTuple):
@@ -16,3 +23,12 @@ class ProgramName(NamedTuple):
     def __str__(self) -> str:
         owner = self.owner.partition("@")[0]
         return f"{owner}{'.' if ':' in owner else ':'}{self.name}"
+
+
+def program_roles(header: Mapping[str, Any]) -> dict[ProgramName, str]:
+    """The names in a stream's header."""
+    try:
+        listed = header["program"]["names"] if "program" in header else ()
+        return {ProgramName(str(owner), str(name)): str(role) for owner, name, role in listed}
+    except (LookupError, TypeError, ValueError) as error:
+        raise CorruptError(f"the header of a stream is malformed: {error!r}") from error

@@ -9,7 +9,7 @@ from typing import Any
 from snapshot import codec
 from snapshot.codec.program_part import ProgramNameError, ProgramRequest
 from snapshot.codec.types.instance_state import emptied
-from snapshot.core.program_names import ProgramName
+from snapshot.core.program_names import DELETED, STATE, UNSAVED, ProgramName, program_roles
 from snapshot.errors import Notice
 from snapshot.program.baseline import Baseline
 from snapshot.program.checkpoint import Checkpoint
@@ -18,8 +18,7 @@ from snapshot.program.saving import notice
 from snapshot.program.watch import Watch
 from snapshot.storage.blobs import Reader
 
-_CHANGED = ("state", "deleted", "unsaved")
-"""A name's role in a header. Any other role is the digest of an unchanged value."""
+_CHANGED = (STATE, DELETED, UNSAVED)
 
 
 @dataclass
@@ -100,8 +99,7 @@ class _SavedState:
         self, baseline: Baseline, header: Mapping[str, Any], bindings: codec.Bindings
     ) -> None:
         self._baseline = baseline
-        listed = header["program"]["names"] if "program" in header else ()
-        self._roles = {ProgramName(owner, name): role for owner, name, role in listed}
+        self._roles = program_roles(header)
         self._watches = {
             key: self._find(key, bindings) for key in {name.owner for name in self._roles}
         }
@@ -118,9 +116,9 @@ class _SavedState:
     def _is_wanted(self, name: ProgramName) -> bool:
         role, watch = self._roles[name], self._watches[name.owner]
         if watch is None or self._baseline.is_excluded(watch, name.name):
-            return watch is None and role == "state"
+            return watch is None and role == STATE
         if role in _CHANGED:
-            return role == "state"
+            return role == STATE
         members = watch.owner.members()
         return name.name in members and fingerprint(members[name.name]).digest.hex() == role
 
@@ -152,7 +150,7 @@ class _SavedState:
         owner = error.name.owner
         self._wanted = [name for name in self._wanted if name.owner != owner]
         self._roles = {
-            name: "unsaved" if name.owner == owner else role for name, role in self._roles.items()
+            name: UNSAVED if name.owner == owner else role for name, role in self._roles.items()
         }
         return [
             notice(
@@ -169,11 +167,11 @@ class _SavedState:
             watch = self._watches[name.owner]
             if watch is None:
                 homeless |= {name: decoded.program[name]} if name in decoded.program else {}
-            elif role == "state" and name in decoded.program:
+            elif role == STATE and name in decoded.program:
                 watch.owner.assign(name.name, decoded.program[name])
                 watch.state.add(name.name)
                 restored.append((watch, name.name))
-            elif role == "deleted" and not self._baseline.is_excluded(watch, name.name):
+            elif role == DELETED and not self._baseline.is_excluded(watch, name.name):
                 watch.owner.remove(name.name)
                 watch.state.add(name.name)
         if decoded.has_hooks:

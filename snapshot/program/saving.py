@@ -7,7 +7,13 @@ from typing import Any
 
 from snapshot import codec
 from snapshot.codec.program_part import ProgramSource
-from snapshot.core.program_names import PROGRAM_STEP, ProgramName
+from snapshot.core.program_names import (
+    DELETED,
+    PROGRAM_STEP,
+    STATE,
+    UNSAVED,
+    ProgramName,
+)
 from snapshot.errors import Notice
 from snapshot.program.baseline import Baseline
 from snapshot.program.watch import Watch
@@ -56,11 +62,11 @@ class _Selection:
         for name, watch in changed:
             members = watch.owner.members()
             if name.owner in spoiled:
-                self._roles[name] = "unsaved"
+                self._roles[name] = UNSAVED
             elif name.name in members:
-                self._roles[name], values[name] = "state", members[name.name]
+                self._roles[name], values[name] = STATE, members[name.name]
             else:
-                self._roles[name] = "deleted"
+                self._roles[name] = DELETED
         # An unchanged global that the root holds is to be one object with it again, if still equal.
         for watch, key in held:
             name = ProgramName(watch.owner.key, key)
@@ -86,7 +92,7 @@ class _Selection:
         notices = [
             _unsaved(name, why)
             for name, why in self.faults.items()
-            if self._roles.get(name) == "unsaved"
+            if self._roles.get(name) == UNSAVED
         ]
         notices += [
             notice(name, f"is saved in part: {why}") for name, why in encoded.program.losses.items()

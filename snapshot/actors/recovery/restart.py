@@ -53,14 +53,14 @@ def _recover(instance: Any) -> None:
     code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)
     with codec.undo_on_failure():
-        decoded = Restore(source, options, code, own, built, Destination(runtime.baseline)).run(
-            into=instance
-        )
+        destination = Destination(runtime.baseline)
+        decoded = Restore(source, options, code, own, built, destination).run(into=instance)
         with codec.awaited_by_caller() as hooks:
             decoded.finish()
     # Hooks that have yet to run may set the variables that are missing.
     process.report(
-        process.merged(source.catalog, {own: arrival.known if hooks else arrival.notices()})
+        destination.notices
+        + process.merged(source.catalog, {own: arrival.known if hooks else arrival.notices()})
     )
     # A constructor cannot await. On the actor's loop, the hooks are first in line instead.
     runtime.hook_tasks += map(asyncio.ensure_future, hooks)

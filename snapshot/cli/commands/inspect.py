@@ -12,11 +12,13 @@ from snapshot.cli.arguments import json_option, open_named
 from snapshot.cli.output import Cell, cell
 from snapshot.cli.tree import MAX_DEPTH, Extent, Row, build_tree, is_folded
 from snapshot.core.catalog import Kind
+from snapshot.core.program_names import STATE, program_roles
 from snapshot.errors import ROOT
-from snapshot.pipeline.info import SnapshotInfo
+from snapshot.pipeline.info import SnapshotInfo, catalog_of
 from snapshot.storage import StoredSnapshot, naming_newest_whole
 
 _TYPE_STYLES = {"constant": "dim", "container": "dim", "array": "green", Kind.ACTOR: "bold magenta"}
+_NAMES = 8
 _PLAIN_KINDS = ("constant", "container", "array", "object", "code", "adapted")
 
 
@@ -82,6 +84,7 @@ def _print_heading(stored: StoredSnapshot, info: SnapshotInfo) -> None:
         "size": amounts,
         "actors": f"{len(info.actors):,}" if info.actors else "",
         "metadata": formatting.pairs(info.metadata),
+        "program": _program_names(stored),
     }
     rows = [[cell(key, "dim"), cell(text)] for key, text in facts.items() if text]
     for loss in info.losses:
@@ -90,6 +93,16 @@ def _print_heading(stored: StoredSnapshot, info: SnapshotInfo) -> None:
         [cell("warning", "yellow"), cell(str(n))] for n in info.warnings if n not in info.losses
     ]
     output.print_rows([*rows, []])
+
+
+def _program_names(stored: StoredSnapshot) -> str:
+    """The globals and class attributes that are saved, for the driver or for any actor."""
+    listed = (
+        each for node in catalog_of(stored).nodes for each in program_roles(node.header).items()
+    )
+    names = list(dict.fromkeys(str(name) for name, role in listed if role == STATE))
+    more = f" and {len(names) - _NAMES:,} more" if len(names) > _NAMES else ""
+    return ", ".join(names[:_NAMES]) + more
 
 
 def _lines(

@@ -11,6 +11,7 @@ MODULES = (
     "small_objects",
     "actors",
     "copy_state",
+    "program_state",
     "replay",
     "policy_map",
     "many_snapshots",

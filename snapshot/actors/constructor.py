@@ -117,7 +117,7 @@ def _set_up(instance: Any, start: StartArgs | None, recover: Recover | None) -> 
     """Set this process up for its actor. Says whether the user's constructor should run."""
     if this_worker.own_actor_id() is None or runtime.instance is not None:
         return True  # A further, ordinary instance, as from `type(self)(...)`.
-    runtime.instance, runtime.baseline = instance, Baseline()
+    runtime.instance, runtime.baseline = instance, Baseline(actor=instance)
     runtime.options = start.options if start else None
     name = type(instance).__name__
     may_restart = start is None or start.options.get("max_restarts")

@@ -33,6 +33,7 @@ class Baseline:
     """Watches the user's modules and classes, and the classes of most libraries.
 
     Args:
+        actor: The instance, in an actor's process.
         late: The run has begun already, as in a plain actor at its first save.
         frame: The frame of the loop. The globals that it assigns are not program state.
         variables_are_saved: `store.range` saves that frame's variables as the root.
@@ -41,6 +42,7 @@ class Baseline:
     def __init__(
         self,
         *,
+        actor: object = None,
         late: bool = False,
         frame: FrameType | None = None,
         variables_are_saved: bool = False,
@@ -55,7 +57,7 @@ class Baseline:
         self._frame_names: dict[int, set[str]] = {}
         self._unwatched: object = None
         self._lock = threading.RLock()
-        self._late = late
+        self._late, self._actor_type = late, type(actor)
         self._received = len(worker_process.received_classes())
         if frame and variables_are_saved and frame.f_code.co_name == "<module>":
             self._unwatched = frame.f_globals
@@ -66,7 +68,7 @@ class Baseline:
             for name, module in list(sys.modules.items()):
                 if type(name) is str and owners.is_watched(name):
                     self.watch_module(module)
-            self.watch(owners.received())
+            self.watch(owners.received(self._actor_type))
             import_hook.listen(self)
         self._late = False
 
@@ -101,7 +103,7 @@ class Baseline:
         if worker_process.is_worker():
             if len(classes := worker_process.received_classes()) != self._received:
                 self._received, self._late = len(classes), True
-                self.watch(owners.received())
+                self.watch(owners.received(self._actor_type))
                 self._late = False
         elif not self.is_off:
             self.watch(owners.defined_in(MAIN, vars(sys.modules[MAIN])))

@@ -153,11 +153,12 @@ def local_to(frame: FrameType, code: Mapping[str, Any]) -> Iterator[Owner]:
         yield from defined_in(frame.f_globals.get("__name__", ""), others)
 
 
-def received() -> Iterator[Owner]:
+def received(actor_type: type) -> Iterator[Owner]:
     """In a worker, the classes that came by value, and the globals that came with them."""
     for cls in worker_process.received_classes():
         written = actor_classes.user_class(cls)
-        if not is_watched(written.__module__):
+        # Ray makes a subclass for each `ActorClass`, and only the actor's own can be changed.
+        if not is_watched(written.__module__) or cls not in (written, actor_type):
             continue
         spaces = [each for each in worker_main.namespaces([cls]) if is_users(each)]
         yield from of_class(cls, copy=True)

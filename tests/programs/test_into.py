@@ -105,7 +105,7 @@ KINDS = {
 
 
 def encoding(value):
-    """Equal for equal values with equal sharing. A load first, as that makes both alike in trifles."""
+    """Equal for equal values with equal sharing. A copy first, as that evens out trifles."""
     reader = freeze(freeze(value).thaw()).reader
     return [bytes(reader.blob(number)) for number in range(len(reader.sizes))]
 

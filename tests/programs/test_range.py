@@ -84,12 +84,12 @@ class Manager:
         Manager.next_id += 1
     def evolve(self, generations):
         fresh = set(map(repr, self.solvers.values()))
-        for generation in store.range(generations, every=2):
+        for generation in store.range(generations, every=2, exclude=["fresh"]):
             assert generation != 4 or "die-at-5" in sys.argv or sys.argv[1] == "unbroken" or (
                 fresh == set(map(repr, self.solvers.values()))
             )
             maybe_die(generation)
-            scores = dict(zip(self.solvers, ray.get([s.train.remote() for s in self.solvers.values()])))
+            scores = {n: ray.get(solver.train.remote()) for n, solver in self.solvers.items()}
             if generation % 3 == 0:
                 oldest = min(scores)
                 self.archive[oldest] = scores[oldest]

@@ -48,7 +48,7 @@ def fill(instance: Any, request: FillRequest) -> bool:
             )
             reader = Download(connection, reader.sizes)
         bindings = _unpacked(request.bindings).arrived()
-        destination = Destination(runtime.program_baseline(request.exclusions))
+        destination = Destination(runtime.program_baseline(instance, request.exclusions))
         if request.is_live:
             destination.root = instance
             runtime.started += 1

@@ -58,8 +58,8 @@ class ActorRuntime:
         """Wrappers that refer to it travel to workers by value, and must find the worker's own."""
         return "runtime"
 
-    def program_baseline(self, exclusions: Collection[str]) -> Baseline:
-        self.baseline = self.baseline or Baseline(late=True)
+    def program_baseline(self, instance: object, exclusions: Collection[str]) -> Baseline:
+        self.baseline = self.baseline or Baseline(actor=instance, late=True)
         self.baseline.patterns = exclusions
         return self.baseline
 

@@ -86,7 +86,7 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         now = status()
         if now.running or now.version != request.version:
             return CaptureReply(now)
-        baseline = runtime.program_baseline(request.exclusions)
+        baseline = runtime.program_baseline(instance, request.exclusions)
         baseline.mark_as_state(request.program_state)
         own = encode_node(
             instance, baseline, in_place=True, generators=True, by_value=request.by_value

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from registry import index, rng
 from registry.declarations import declaration_of
 from snapshot.codec.code.names import MAIN
+from snapshot.codec.interpreter import collector_paused
 from snapshot.core.program_names import ProgramName
 from snapshot.program import assignments, exclusions, import_hook, owners
 from snapshot.program.fingerprint import SCALARS
@@ -39,6 +40,7 @@ class Baseline:
         variables_are_saved: `store.range` saves that frame's variables as the root.
     """
 
+    @collector_paused()
     def __init__(
         self,
         *,
@@ -183,7 +185,7 @@ class Baseline:
         for name in (*watch.fixed, *watch.fingerprints):
             value = owner.members().get(name)
             if not owner.may_hold_state(name) or (
-                name in watch.fixed and type(value) not in SCALARS
+                name in watch.fixed and type(value) not in (*SCALARS, tuple, frozenset)
             ):
                 continue
             likely = name in assigned or rng.is_rng(value) or type(value).__name__ == "count"

@@ -38,6 +38,8 @@ _CODE_NAMES = (
     "GenericAlias",
     "UnionType",
     "_tuplegetter",
+    "_CallableGenericAlias",
+    "_ArrayFunctionDispatcher",
 )
 
 _RESOURCES = (
@@ -113,8 +115,7 @@ def fingerprint(value: object, reached: set[int] | None = None) -> Fingerprint:
     """`reached` gains the id of every object in `value`."""
     hasher = _Hasher()
     try:
-        with set_while(losses.listener, lambda reason: None):
-            hasher.dump(sorted(value, key=repr) if _is_set_of_scalars(value) else value)  # type: ignore[call-overload]
+        hasher.dump(sorted(value, key=repr) if _is_set_of_scalars(value) else value)  # type: ignore[call-overload]
     except Exception:  # It is too deep, or another thread changes it.
         return Fingerprint(os.urandom(16))
     if reached is not None:
@@ -183,8 +184,10 @@ class _Hasher(pickle.Pickler):
             self.links.append(hash(obj))
             return None
         rule = products.state_rule(obj) or index.adapter_for(cls)
-        if rule and rule.get_state and (state := rule.get_state(obj)) is not NotImplemented:
-            return None, (), state
+        if rule and rule.get_state:
+            with set_while(losses.listener, lambda reason: None):
+                if (state := rule.get_state(obj)) is not NotImplemented:
+                    return None, (), state
         return obj.__reduce_ex__(5)
 
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection, Container
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from registry import rng
@@ -11,6 +11,7 @@ from snapshot.program.fingerprint import SCALARS, Fingerprint, fingerprint, is_c
 
 _LIBRARY_DATA = ("builtins", "collections", "itertools", "numpy")
 """On a library's class, only values from these modules are looked into: not fields or schemas."""
+_UNCHANGING = SCALARS | {FunctionType, type, ModuleType, property, classmethod, staticmethod}
 _MISSING = object()
 
 
@@ -19,13 +20,15 @@ class Watch:
 
     def __init__(self, owner: owners.Owner, skipped: Container[str] = ()) -> None:
         self.owner = owner
-        self.fixed: dict[str, Any] = {}
         self.fingerprints: dict[str, Fingerprint] = {}
         self.state: set[str] = set()
         """The names that are known to have changed. They stay state, and are not compared again."""
         self._ids: list[int] = []
         members = dict(owner.members())
-        self.rebase([name for name in members if name not in skipped])
+        self.fixed: dict[str, Any] = {
+            name: value for name, value in members.items() if name not in skipped
+        }
+        self.rebase([name for name, value in self.fixed.items() if type(value) not in _UNCHANGING])
         self._ids = list(map(id, members.values())) if not skipped else []
 
     def rebase(self, names: Collection[str]) -> None:
@@ -77,12 +80,10 @@ class Watch:
             functions += owners.functions_in(space.values())
         return assignments.by_functions({function.__code__ for function in functions})
 
-    def _can_change(self, name: str, value: object) -> bool:
-        if (
-            type(value) in SCALARS
-            or type(value) is FunctionType
-            or not self.owner.may_hold_state(name)
-        ):
+    def _can_change(self, name: str, value: Any) -> bool:
+        if type(value) in _UNCHANGING or not self.owner.may_hold_state(name):
+            return False
+        if type(value) in (tuple, frozenset) and SCALARS.issuperset(map(type, value)):
             return False
         if is_code(value) or value is vars(sys).get(name, _MISSING):
             return False

@@ -29,6 +29,7 @@ class Contents:
     has_bytecode: bool = False
 
     def add_header(self, header):
+        header = header["program"]["needs"] if "program" in header else header
         for key in ("names", "versions", "fields"):
             self.names.update(header.get(key, ()))
         self.names.update(f"{module}:" for _, _, module in header.get("rules", ()) if module)

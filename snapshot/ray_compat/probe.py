@@ -64,6 +64,12 @@ NAMES = {
 }
 """By the module, class or message that has them, or by the function that sets them."""
 
+TUNE_NAMES = {
+    "ray.tune.registry": "_global_registry _internal_kv_get _internal_kv_initialized _make_key",
+    "ray.tune.registry:_Registry": "_registered _to_flush contains flush_values prefix",
+}
+"""Checked only where Tune's registry is in use, since it is slow to import and needs extras."""
+
 EITHER = (
     {"_get_all_task_events", "get_task_events"},
     {"add_object_out_of_scope_callback", "get_all_reference_counts"},
@@ -73,7 +79,7 @@ EITHER = (
 
 def module(name: str) -> Any:
     """A private module of Ray. Raises `SnapshotError` if this Ray is not supported."""
-    if reason := _objection():
+    if reason := _objection(name in TUNE_NAMES):
         raise SnapshotError(
             f"Ray {ray.__version__} is not supported: {reason}. This ray-snapshot is made for Ray "
             f"{OLDEST[0]}.{OLDEST[1]} to {NEWEST[0]}.{NEWEST[1]}: install one of those, as with "
@@ -83,10 +89,14 @@ def module(name: str) -> Any:
 
 
 @functools.cache
-def _objection() -> str | None:
+def _objection(of_tune: bool) -> str | None:
     if tuple(map(int, ray.__version__.split(".")[:2])) < OLDEST:
         return "it is too old"
-    missing = [(place, name) for place in NAMES for name in _missing_from(place)]
+    missing = [
+        (place, name)
+        for place in (TUNE_NAMES if of_tune else NAMES)
+        for name in _missing_from(place)
+    ]
     absent = {name for _, name in missing}
     spared = {name for pair in EITHER if not pair <= absent for name in pair}
     moved = [f"{place.replace(':', '.')}.{name}" for place, name in missing if name not in spared]
@@ -94,7 +104,7 @@ def _objection() -> str | None:
 
 
 def _missing_from(place: str) -> list[str]:
-    names = NAMES[place].split()
+    names = (NAMES | TUNE_NAMES)[place].split()
     try:
         owner = pkgutil.resolve_name(place if ":" in place else f"{place}:")
     except (ImportError, AttributeError):

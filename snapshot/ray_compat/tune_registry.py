@@ -1,7 +1,7 @@
 """The registry behind `register_env` and RLlib's other `register_...` calls, as pickles."""
 
-import importlib
 import sys
+from typing import Any
 
 _MODULE = "ray.tune.registry"
 _CATEGORIES = (
@@ -21,9 +21,10 @@ _ADDRESSES = (
 
 def own_entries() -> list[tuple[str, str, bytes]]:
     """The category, the name and the pickle of each entry that this process has registered."""
-    module = sys.modules.get(_MODULE)
-    if module is None or (registry := getattr(module, "_global_registry", None)) is None:
+    if _MODULE not in sys.modules:
         return []
+    module = _module()
+    registry = module._global_registry
     entries = dict(registry._to_flush)
     for key in registry._registered - entries.keys():
         if key[0] in _CATEGORIES and module._internal_kv_initialized():
@@ -38,7 +39,7 @@ def holds_address(data: bytes) -> bool:
 
 def adopt(category: str, name: str) -> bool:
     """Says whether there is such an entry. If so, it now counts as this process's own."""
-    registry = importlib.import_module(_MODULE)._global_registry
+    registry = _module()._global_registry
     if found := registry.contains(category, name):
         registry._registered.add((category, name))
     return found
@@ -46,7 +47,13 @@ def adopt(category: str, name: str) -> bool:
 
 def add(category: str, name: str, data: bytes) -> None:
     """Before `ray.init`, the entry waits for it."""
-    module = importlib.import_module(_MODULE)
+    module = _module()
     module._global_registry._to_flush[category, name] = data
     if module._internal_kv_initialized():
         module._global_registry.flush_values()
+
+
+def _module() -> Any:
+    from snapshot.ray_compat import probe  # Late, since it imports Ray.
+
+    return probe.module(_MODULE)

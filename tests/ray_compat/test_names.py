@@ -15,14 +15,18 @@ RLLIB = CHECKOUT / "snapshot" / "adapters" / "rllib"
 PRIVATE = re.compile(
     r"_{1,2}ray_\w+|ray\.(core|cloudpickle)(\.\w+)*|(ray|cloudpickle)(\.\w+)*\._(?!_)[\w.]+"
 )
-PROBED = {name for names in probe.NAMES.values() for name in names.split()}
+PROBED = {name for names in (probe.NAMES | probe.TUNE_NAMES).values() for name in names.split()}
 # Ray's public names, and those of Python and of protobuf.
 STABLE = {
     *("ActorClass", "ActorHandle", "ActorID", "ObjectRef", "PlacementGroup", "PlacementGroupID"),
     *("WORKER_MODE", "actor", "binary", "current_actor", "get_runtime_context", "is_nil"),
     *("_raylet", "cloudpickle", "dump", "reducer_override", "FromString", "Name"),
     *("cell_contents", "co_freevars", "fullmatch", "getvalue", "start"),
-    *(name for kind in (bytes, dict, list, str, type, property, lambda: 0) for name in dir(kind)),
+    *(
+        name
+        for kind in (bytes, dict, list, set, str, type, property, lambda: 0)
+        for name in dir(kind)
+    ),
 }
 # These are only left out of something, so a Ray that lacks them does no harm.
 HARMLESS = {

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from snapshot.api.load import load_source, load_stored
 from snapshot.api.range import FrameState, naming_variables
+from snapshot.api.rebinding import RebindWatch
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
 from snapshot.api.save_async import BackgroundSave
@@ -239,7 +240,8 @@ class Store:
         """
         first = self._first_step() if start is None else start
         options = {"every": every, "every_seconds": every_seconds, "overhead": overhead}
-        steps = self._steps(obj, stop, first, metadata, background, timeout, **options)
+        watch = None if isinstance(obj, _FUNCTIONS) else RebindWatch(obj, sys._getframe(1))
+        steps = self._steps(obj, stop, first, metadata, background, timeout, watch, **options)
         return self._as_a_loop_of_the_run(steps, sys._getframe(1))
 
     def _as_a_loop_of_the_run(self, steps: Iterator[int], frame: FrameType) -> Iterator[int]:
@@ -258,11 +260,14 @@ class Store:
         metadata: Any = None,
         background: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
+        watch: RebindWatch | None = None,
         **interval: Any,
     ) -> Iterator[int]:
         SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
 
         def save(done: int) -> None:
+            if watch:
+                self._run.notify(watch.notices())
             value = obj() if isinstance(obj, _FUNCTIONS) else obj
             labels = metadata() if callable(metadata) else metadata
             method = self.save_async if background else self.save

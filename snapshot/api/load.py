@@ -70,7 +70,10 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
                 source = select(source, options.select)
             arrival = _take_on_settings(source, options)
             with overwriting(source, destination, bool(options.renames)) as keep_root:
-                value = _decode_root(source, options, destination).finish(rng=is_whole)
+                decoded = _decode_root(source, options, destination)
+                value = decoded.finish(rng=is_whole)
+                if options.resume:
+                    destination.notices += decoded.new_attributes.notices()
                 # The path may have led into a stashed policy, or the like.
                 while options.select is not None and isinstance(value, codec.Frozen):
                     value = value.thaw()

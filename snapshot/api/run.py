@@ -1,5 +1,6 @@
 """What one `Store` object knows of the run that uses it, from one save to the next."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,6 +31,7 @@ class Run:
         self._resumed_from: Mapping[str, Any] | None = None
         self._log = NoticeLog()
         self._lasting: dict[Notice, None] = {}
+        self._actor_search: Any = None
 
     @contextmanager
     def setting_up(self, frame: FrameType) -> Iterator[None]:
@@ -68,8 +70,16 @@ class Run:
         self._log.warn(notices)
         self._lasting |= dict.fromkeys(notices)
 
-    def review(self, captured: Captured) -> Captured:
-        notices = (*self._lasting, *captured.catalog.notices)
+    def review(self, captured: Captured, obj: object = None) -> Captured:
+        notices = (*self._lasting, *captured.catalog.notices, *self._unreached(captured, obj))
         self._log.warn(notices)
         loop = self.loop_record | (self._between.record() if self._between else {})
         return replace(captured, catalog=replace(captured.catalog, notices=notices, loop=loop))
+
+    def _unreached(self, captured: Captured, obj: object) -> list[Notice]:
+        if not (self.in_loop and "ray" in sys.modules):
+            return []
+        from snapshot.actors.save.unreached import ActorSearch  # Late, since it imports Ray.
+
+        self._actor_search = self._actor_search or ActorSearch()
+        return self._actor_search.notices(obj, captured)

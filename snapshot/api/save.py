@@ -113,7 +113,7 @@ class SaveRequest:
         captured = capture(obj, sink, baseline=self.run.baseline)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
-        return self.run.review(captured)
+        return self.run.review(captured, obj)
 
     def commit(self, draft: storage.Draft, sink: SaveSink, captured: Captured) -> SnapshotInfo:
         sink.finish()

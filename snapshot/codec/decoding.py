@@ -13,6 +13,8 @@ from snapshot.codec import after_restore, spares
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.interpreter import collector_paused, set_while
+from snapshot.codec.load_paths import LoadPaths
+from snapshot.codec.new_attributes import NewAttributes
 from snapshot.codec.overwriting.pairs import Overwrite, Pairs
 from snapshot.codec.program_part import ProgramNameError, ProgramRequest, leaving_out
 from snapshot.codec.readers import Blobs
@@ -43,6 +45,7 @@ class Decoded:
     _hooks: after_restore.Hooks = field(repr=False)
     _rng_states: dict[str, Any] | None = field(repr=False)
     after_hooks: list[Callable[[], object]] = field(default_factory=list, repr=False)
+    new_attributes: NewAttributes = field(default_factory=NewAttributes, repr=False)
 
     @property
     def has_hooks(self) -> bool:
@@ -98,6 +101,7 @@ def decode(
     reuse: spares.Spares | None = None,
     overwrite: Overwrite | None = None,
     program: ProgramRequest | None = None,
+    path: str = "",
 ) -> Decoded:
     """Build the graph of one part.
 
@@ -105,6 +109,7 @@ def decode(
         into: Takes the state of a root that was saved in place.
         overwrite: Live objects that are filled in place of new ones, path by path.
         program: What to build of the program state. By default, none.
+        path: Where the part lies in its snapshot, for errors and notices.
     """
     program = program or ProgramRequest()
     data, blobs = reader.read_bytes(stream.STREAM_BLOB, progress), Blobs(reader, progress)
@@ -128,15 +133,17 @@ def decode(
         program,
         pairs.keep,
     )
-    top = _unpickle(data, context)
+    unpickler = Unpickler(io.BytesIO(data), context)
+    located = LoadPaths(unpickler, data, len(reader.sizes), context.header, path)
+    top = _unpickle(unpickler, context, located)
     reserve_hook_ids(top.get("next_hook", 0))
     context.hooks.add(into)
     values = {name: top["program"][name] for name in program.names}
-    return Decoded(top["value"], values, context.hooks, top["generators"])
+    added = NewAttributes.of(context, located)
+    return Decoded(top["value"], values, context.hooks, top["generators"], new_attributes=added)
 
 
-def _unpickle(data: bytes, context: DecodeContext) -> dict[str, Any]:
-    unpickler = Unpickler(io.BytesIO(data), context)
+def _unpickle(unpickler: Unpickler, context: DecodeContext, located: LoadPaths) -> dict[str, Any]:
     try:
         with (
             set_while(after_restore.postponed, context.hooks),
@@ -148,9 +155,11 @@ def _unpickle(data: bytes, context: DecodeContext) -> dict[str, Any]:
     except Exception as error:
         if name := unpickler.links.current_name:
             raise ProgramNameError(name, error) from error
+        if isinstance(error, RestoreError):
+            error.args = located.explained(error).args
         if isinstance(error, SnapshotError):
             raise
-        raise RestoreError(f"a value cannot be rebuilt: {type(error).__name__}: {error}") from error
+        raise located.explained(error) from error
 
 
 class Frozen(EncodedGraph):

@@ -124,6 +124,8 @@ def _encoded(pickler: Pickler, keep_memo: bool) -> Encoded:
         pickler.program.needs = header
         header = pickler.root_header | {"libraries": header["libraries"]}
     finder = PathFinder(blobs, header)
+    dropped = pickler.dropped.notices(pickler.memo, pickler.externals)
+    pickler.notices += [Report(holder, notice) for holder, notice in dropped]
     memo = (
         pickler.memo.copy()
         if keep_memo or pickler.problems or pickler.losses or pickler.notices

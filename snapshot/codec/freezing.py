@@ -28,4 +28,5 @@ def freeze(
         external_paths=encoded.external_paths(),
         problems=encoded.problems,
         losses=encoded.losses,
+        notices=encoded.notices,
     )

@@ -19,8 +19,10 @@ from registry.rules import Adapter, Rule
 from snapshot.codec import remedies
 from snapshot.codec.code import by_value, names, sentinels
 from snapshot.codec.code.by_name import CONSTANTS, NameReducer
+from snapshot.codec.code.init_attributes import always_set
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.dropped_state import DroppedState
 from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments
@@ -34,7 +36,7 @@ from snapshot.errors import Problem
 from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
 from snapshot.stream_format import stream
-from snapshot.stream_format.header import Header
+from snapshot.stream_format.header import IN_PLACE, Header
 from snapshot.stream_format.stream import Reduction
 
 Reducer = Callable[[Any], Reduction]
@@ -87,6 +89,7 @@ class Pickler(pickle.Pickler):
         self.problems: list[Report] = []
         self.losses: list[Report] = []
         self.notices: list[Report] = []
+        self.dropped = DroppedState()
         self.current = root
         """The value that was last reduced by more than the default."""
         self.program = ProgramReport()
@@ -165,7 +168,9 @@ class Pickler(pickle.Pickler):
         if issubclass(cls, self._options.external_types):
             return self._external
         adapter = index.adapter_for(cls)
-        otherwise = self._built_in_reducer(cls) or self._instance_reducer(cls)
+        otherwise = self._built_in_reducer(cls) or self.dropped.watching(
+            cls, self._instance_reducer(cls)
+        )
         return otherwise if adapter is None else partial(self._adapted, adapter, otherwise)
 
     def _built_in_reducer(self, cls: type) -> Reducer | None:
@@ -227,6 +232,7 @@ class Pickler(pickle.Pickler):
         declaration = declaration_of(cls)
         if cls.__module__ != "builtins" and (name := self._names.name_of(cls)):
             self.header.versions[name] = declaration.version
+            self.header.attributes[name] = always_set(cls)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             self.header.fields[self._names.name_of(cls) or names.key_of(cls)] = list(cls._fields)
         if is_declared(cls):
@@ -282,6 +288,8 @@ class Pickler(pickle.Pickler):
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
         declaration, attributes = declaration_of(type(obj)), instance_state.capture(obj)
         self.header.in_place = declaration.version
+        self.header.attributes[IN_PLACE] = always_set(type(obj))
+        self.dropped.compare(obj, attributes)
         saved: tuple[Any, ...] = (declaration.version, attributes)
         if instances.container_base(obj) is not None:
             saved = instances.container_state(obj, declaration, attributes)
@@ -291,6 +299,7 @@ class Pickler(pickle.Pickler):
         for problem in frozen.problems:
             self.report_problem(Report(frozen, problem))
         self.losses += [Report(frozen, loss) for loss in frozen.losses]
+        self.notices += [Report(frozen, notice) for notice in frozen.notices]
         return frozen.reduce(self.header, self.memory)
 
     def _tracked(self, obj: object) -> Reduction:

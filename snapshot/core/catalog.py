@@ -53,6 +53,8 @@ class Node:
     """For a `@snapshot.actor`, its `transient`, `version` and `recover`."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For the root and each actor, the record of its process: see `program/process.py`."""
+    decorator: Mapping[str, Any] | None = None
+    """For an actor, the Ray options of its class's decorator, if the saver could tell them."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ def _node(fields: Mapping[str, Any], contents: Mapping[str, Any]) -> Node:
         guarantee=str(fields["guarantee"]),
         declared=dict(fields.get("declared", {})),
         settings=dict(contents["settings"][fields["settings"]]) if "settings" in fields else {},
+        decorator=None if fields.get("decorator") is None else dict(fields["decorator"]),
     )
 
 

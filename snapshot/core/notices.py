@@ -1,4 +1,4 @@
-"""Turns notices into warnings. docs/programs.md explains each name."""
+"""Turns notices into warnings. docs/warnings.md explains each name."""
 
 import os
 import sys
@@ -10,6 +10,13 @@ from snapshot.errors import Notice, SnapshotAdvice, SnapshotWarning
 
 DROPPED_STATE = "dropped-state"
 """Notices of this name are listed among a snapshot's losses too."""
+REBOUND_VARIABLE = "rebound-variable"
+UNREACHED_ACTORS = "unreached-actors"
+NEW_ATTRIBUTE = "new-attribute"
+CHANGED_OPTIONS = "changed-options"
+
+_OF_A_CLASS = (DROPPED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
+"""Their reasons name a class. One warning stands for all of its instances."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -23,10 +30,11 @@ class NoticeLog:
     def warn(self, notices: Iterable[Notice]) -> None:
         """Each the first time that it comes, as if from the user's own line."""
         for notice in notices:
-            if (notice.name, notice.path) not in self._warned:
+            key = notice.name, notice.reason if notice.name in _OF_A_CLASS else notice.path
+            if key not in self._warned:
                 category = SnapshotWarning if notice.certain else SnapshotAdvice
                 warnings.warn(str(notice), category, stacklevel=_users_level())
-                self._warned.add((notice.name, notice.path))
+                self._warned.add(key)
 
 
 def _users_level() -> int:

@@ -22,6 +22,8 @@ class Captured:
     """Tells actors that can recover about the commit. It holds the handles, so actors that
     write in the background stay alive until then."""
     actor_ids: frozenset[bytes] = frozenset()
+    set_aside: frozenset[bytes] = frozenset()
+    """The ids of the actors that saved actors hold, be they saved or left out on purpose."""
 
     def parts(self, deadline: Deadline) -> list[Any]:
         """Wait until every part is stored."""

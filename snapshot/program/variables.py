@@ -14,13 +14,16 @@ from snapshot.program.fingerprint import SCALARS, is_code, is_tool
 
 
 def read_frame(frame: FrameType) -> dict[str, Any]:
-    """A copy of a frame's variables."""
-    variables = frame.f_locals
-    copy = dict(variables)
-    # Before 3.13 the frame keeps that dict, and with it values that its code has dropped since.
-    if sys.version_info < (3, 13) and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        variables.clear()
-    return copy
+    """A copy of a frame's variables. The frame is left with no reference that it did not have."""
+    live, code = frame.f_locals, frame.f_code
+    values = dict(live)
+    # Up to Python 3.12 a function's frame keeps that dict. Its other holders are `live` and the
+    # argument below, unless the program has called `locals()`.
+    is_kept = sys.version_info < (3, 13) and code.co_flags & inspect.CO_OPTIMIZED
+    if is_kept and sys.getrefcount(live) <= 3:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            live.pop(name, None)
+    return values
 
 
 def write_frame(frame: FrameType, values: Mapping[str, Any]) -> None:

@@ -12,6 +12,8 @@ FORMAT = 1
 
 PYTHON = "{}-{}.{}".format(sys.implementation.name, *sys.version_info[:2])
 """Bytecode runs only where this is the same."""
+IN_PLACE = ""
+"""Stands in `attributes` for the class of a root that is saved without it."""
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Header:
     in_place: int | None = None
     """The version of the root's state, if the root was saved without its class."""
     libraries: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, list[str]] = field(default_factory=dict)
+    """For the names of classes that have instances, what their `__init__` always sets."""
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -44,6 +48,7 @@ class Header:
             "fields": dict(sorted(self.fields.items())),
             "in_place": self.in_place,
             "libraries": dict(sorted(self.libraries.items())),
+            "attributes": dict(sorted(self.attributes.items())),
         }
 
     @classmethod
@@ -63,6 +68,7 @@ class Header:
                 fields=dict(plain["fields"]),
                 in_place=plain["in_place"],
                 libraries=dict(plain["libraries"]),
+                attributes=dict(plain.get("attributes", {})),
             )
         except (LookupError, TypeError, ValueError) as error:
             raise CorruptError(f"the header of a stream is malformed: {error!r}") from error

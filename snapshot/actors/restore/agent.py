@@ -31,6 +31,7 @@ class FillRequest:
     """It has a state already, which is overwritten."""
     exclusions: tuple[str, ...]
     settings: Mapping[str, Any]
+    path: str
 
 
 def arrive(instance: Any) -> None:
@@ -61,6 +62,7 @@ def fill(instance: Any, request: FillRequest) -> bool:
             into=instance,
             map_location=request.map_location,
             progress=cleanup.enter_context(Heartbeat(request.address)),
+            path=request.path,
         )
         runtime.fault = None
         runtime.notices = destination.notices + destination.settle_homeless()
@@ -76,7 +78,8 @@ def run_hooks(instance: Any, timeout: float | None) -> None:
         runtime.decoded.finish(rng=False)
 
 
-def finish(instance: Any) -> list[Notice]:
+def finish(instance: Any) -> tuple[list[Notice], list[Notice]]:
+    """The notices about the process, and those about attributes, which only a resume reports."""
     runtime.decoded.finish()
-    runtime.decoded = None
-    return runtime.notices + runtime.arrival.notices()
+    decoded, runtime.decoded = runtime.decoded, None
+    return runtime.notices + runtime.arrival.notices(), decoded.new_attributes.notices()

@@ -19,6 +19,7 @@ from snapshot import codec
 from snapshot.actors import class_registry, constructor
 from snapshot.actors.channel.blob_transfer import serve_downloads
 from snapshot.actors.channel.connection import Listener
+from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import UNSET, from_plain, group_of
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.phases import run_phase
@@ -27,7 +28,7 @@ from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
-from snapshot.errors import ROOT
+from snapshot.errors import ROOT, Notice
 from snapshot.pipeline.info import ActorInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import exclusions, process
@@ -72,6 +73,8 @@ class Restore:
         self._actors = self._of_kind(Kind.ACTOR)
         self._packed: dict[int, PackedCode] = {}
         self._kept: set[int] = set()
+        self._given: dict[int, Mapping[str, Any]] = {}
+        self._notices: list[Notice] = []
 
     def run(
         self, into: object = None, announce: Callable[[], None] = lambda: None
@@ -81,12 +84,20 @@ class Restore:
             with ExitStack() as undo:
                 self._start_all(undo)
                 decoded = self._fill_all(into)
+                self._notify()
                 announce()
                 undo.pop_all()
                 return decoded
         finally:
             self.built.clear()  # A traceback may keep this object.
             self.reuse = None
+
+    def _notify(self) -> None:
+        decorators = DecoratorOptions()
+        for n in self._actors:
+            self._notices += decorators.notices(self._nodes[n], self.built[n], self._given[n])
+        if self.options.resume:
+            self.options.resume.notify(self._notices)
 
     def _of_kind(self, kind: Kind) -> list[int]:
         return [number for number in self._heights if self._nodes[number].kind is kind]
@@ -176,6 +187,7 @@ class Restore:
             given = given(ActorInfo.of(node, self.source.part_sizes))
         if not isinstance(given, Mapping | None):
             raise TypeError(f"actor_options gave {given!r} for {node.path or ROOT}, not a dict")
+        self._given[number] = given or {}
         options = self._with_defaults(number, {**node.options, **(given or {})})
         if given:
             try:
@@ -197,6 +209,7 @@ class Restore:
                 self.built[number] = decoded.finish()
             else:
                 self.built[number] = ref_values.revive(decoded.value, kind is Kind.FAILED_REF)
+            self._notices += decoded.new_attributes.notices()
         hooked = self._fill_actors() if self._actors else []
         decoded = self._decode(self.start, into)
         # An actor's hook may call those that it holds, so theirs run first.
@@ -206,8 +219,10 @@ class Restore:
             )
         if into is None:
             decoded.finish(rng=False)
-        notices = self._in_actors("setting generators", self._actors, agent.finish)
-        self.destination.notices += process.merged(self.source.catalog, notices)
+        finished = self._in_actors("setting generators", self._actors, agent.finish)
+        of_processes = {number: finished[number][0] for number in self._actors}
+        self.destination.notices += process.merged(self.source.catalog, of_processes)
+        self._notices += [notice for number in self._actors for notice in finished[number][1]]
         return decoded
 
     def _decode(self, number: int, into: object = None) -> "codec.Decoded":
@@ -220,6 +235,7 @@ class Restore:
             externals=[self.built[link] for link in node.links],
             into=into,
             map_location=self.options.map_location,
+            path=node.path,
         )
 
     def _fill_actors(self) -> list[int]:
@@ -249,6 +265,7 @@ class Restore:
                     number in self._kept,
                     tuple(exclusions.patterns),
                     node.settings,
+                    node.path,
                 )
 
             self.destination.touched |= bool(self._kept)

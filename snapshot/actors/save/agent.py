@@ -8,6 +8,7 @@ from snapshot.actors import class_registry, transfer
 from snapshot.actors.options import own_options
 from snapshot.actors.runtime import control, outgoing
 from snapshot.actors.runtime.state import runtime
+from snapshot.actors.save import set_aside
 from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
 from snapshot.actors.save.upload import Delivery
 from snapshot.core.catalog import Kind
@@ -94,6 +95,7 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         own.unverified = frozenset(baseline.unverified)
         own.spec = spec = _spec(instance, now)
         own.settings = process.capture(instance)
+        own.set_aside = set_aside.own_actor.holds(instance)
         shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
         encoded_nodes = {
             key: own

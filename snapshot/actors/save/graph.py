@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from snapshot.actors import class_registry
+from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import group_of, with_group
 from snapshot.actors.save.nodes import ROOT, ActorSpec, EncodedNode, Key, Link
 from snapshot.codec.code.identity import ClassIdentity
@@ -92,6 +93,7 @@ class NodeGraph:
         numbers = {node.key: number for number, node in enumerate(reached)}
         nodes: list[Node] = []
         futures: list[PartFuture] = []
+        decorators = DecoratorOptions()
         for each in reached:
             encoded = self.encoded_nodes[each.key]
             kind = Kind.FAILED_REF if encoded.failed else each.kind
@@ -113,7 +115,7 @@ class NodeGraph:
                     declared=spec.declaration.declared if spec.declaration else {},
                     settings=encoded.settings,
                 )
-            nodes.append(node)
+            nodes.append(decorators.recorded(node, each.key[1]))
         notices = [
             n for each in reached for n in located(self.encoded_nodes[each.key].notices, each.path)
         ]

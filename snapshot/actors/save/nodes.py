@@ -73,6 +73,8 @@ class EncodedNode:
     claims: frozenset["codec.NameClaim"] = frozenset()
     unverified: frozenset[Unverified] = frozenset()
     settings: dict[str, Any] = field(default_factory=dict)
+    set_aside: frozenset[bytes] = frozenset()
+    """For an actor, the ids of those that it holds, be they saved or left out on purpose."""
 
 
 def encode_node(value: object, baseline: Baseline | None = None, **options: Any) -> EncodedNode:

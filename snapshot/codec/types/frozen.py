@@ -8,7 +8,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.readers import MemoryReader
-from snapshot.errors import Problem
+from snapshot.errors import Notice, Problem
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
 
@@ -26,6 +26,7 @@ class EncodedGraph:
     problems: Sequence[Problem] = ()
     losses: Sequence[Problem] = ()
     map_location: Any = field(default=None)
+    notices: Sequence[Notice] = ()
 
     @property
     def nbytes(self) -> int:

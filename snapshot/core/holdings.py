@@ -1,0 +1,31 @@
+"""What a live object holds in memory, whether or not a save would write it."""
+
+from collections.abc import Callable
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from snapshot._native import Reach
+
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
+"""These lead to all of a program's globals."""
+
+
+class Holdings:
+    """The objects that a root leads to, nearest first, up to about `most` of them."""
+
+    def __init__(self, root: object, most: int, sought: tuple[type, ...] = ()) -> None:
+        def referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
+            if issubclass(cls, sought):
+                return lambda _: []
+            return cls not in ATOMS and not issubclass(cls, CODE)
+
+        self._reach = Reach([root], referents_of, most)
+        self.is_complete = len(self._reach) <= most
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._reach
+
+    def found(self) -> list[Any]:
+        """The instances of the `sought` types."""
+        return self._reach.special()

@@ -7,6 +7,8 @@ import textwrap
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+NO_ADVICE = "-Werror::snapshot.errors.SnapshotAdvice"
+"""An option of Python, for programs that must raise no false alarm."""
 
 
 def environment(**more):

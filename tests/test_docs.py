@@ -7,6 +7,7 @@ import pytest
 from tests.processes import CHECKOUT, run_script
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+NO_ADVICE = "import snapshot, warnings; warnings.simplefilter('error', snapshot.SnapshotAdvice)"
 
 
 def program_of(page):
@@ -18,7 +19,8 @@ def program_of(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "local")  # Never the cluster that other tests share.
     monkeypatch.setenv("TESTS_AS_A_USER", "1")
-    assert run_script(tmp_path, program_of(page) + "\nprint('the end')").count("the end") == 1
+    program = f"{NO_ADVICE}\n{program_of(page)}\nprint('the end')"
+    assert run_script(tmp_path, program).count("the end") == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,13 +4,13 @@ import subprocess
 import sys
 
 import snapshot
-from tests.processes import CHECKOUT, environment
+from tests.processes import CHECKOUT, NO_ADVICE, environment
 
 
 def start(store):
     options = ["--store", str(store), "--iterations", "7", "--members", "2", "--batch-size", "64"]
     return subprocess.Popen(
-        [sys.executable, "-m", "examples.pbt", *options],
+        [sys.executable, NO_ADVICE, "-m", "examples.pbt", *options],
         cwd=CHECKOUT,
         env=environment(),
         stdout=subprocess.PIPE,

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.processes import CHECKOUT, environment
+from tests.processes import CHECKOUT, NO_ADVICE, environment
 
 # Pairs join, transfer and retire within a few cheap iterations.
 SHORT = {
@@ -26,7 +26,7 @@ def options(**chosen):
 
 def command(module, *arguments, status=0, **variables):
     done = subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
+        [sys.executable, NO_ADVICE, "-m", module, *map(str, arguments)],
         cwd=CHECKOUT,
         env=environment(RAY_ADDRESS="local", TESTS_AS_A_USER="1", **variables),
         capture_output=True,

@@ -4,12 +4,12 @@ import re
 import subprocess
 import sys
 
-from tests.processes import CHECKOUT, environment
+from tests.processes import CHECKOUT, NO_ADVICE, environment
 
 
 def test_apex_is_killed_resumes_where_it_was_saved_and_learns(no_cluster, tmp_path):
-    command = [sys.executable, "-m", "examples.apex", "--store", tmp_path, "--every-seconds", "1"]
-    command += ["--updates", "4000", "--workers", "1"]
+    command = [sys.executable, NO_ADVICE, "-m", "examples.apex", "--store", tmp_path]
+    command += ["--every-seconds", "1", "--updates", "4000", "--workers", "1"]
     options = {"cwd": CHECKOUT, "env": environment(), "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **options) as first:
         try:

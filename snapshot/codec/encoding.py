@@ -125,12 +125,10 @@ def _encoded(pickler: Pickler, keep_memo: bool) -> Encoded:
         header = pickler.root_header | {"libraries": header["libraries"]}
     finder = PathFinder(blobs, header)
     dropped = pickler.dropped.notices(pickler.memo, pickler.externals)
-    pickler.notices += [Report(holder, notice) for holder, notice in dropped]
-    memo = (
-        pickler.memo.copy()
-        if keep_memo or pickler.problems or pickler.losses or pickler.notices
-        else {}
-    )
+    told = {id(loss.value) for loss in pickler.losses}  # An adapter has said what these lose.
+    pickler.notices += [Report(obj, notice) for obj, notice in dropped if id(obj) not in told]
+    needs_memo = keep_memo or pickler.problems or pickler.losses or pickler.notices
+    memo = pickler.memo.copy() if needs_memo else {}
     return Encoded(
         blobs=blobs,
         header=header,

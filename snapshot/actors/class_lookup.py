@@ -46,7 +46,7 @@ def find_code(
     )
     bindings = {key: (lenient if key[1] else strict).for_header(h) for key, h in headers.items()}
     siblings = {
-        name: Siblings(cls)
+        name: SameNamedClasses(cls)
         for name, cls in strict.extras.items()
         if isinstance(cls, ActorClass) and cls is known.get(name) and name not in (renames or {})
     }
@@ -91,7 +91,7 @@ class _Form(NamedTuple):
         )
 
 
-class Siblings:
+class SameNamedClasses:
     """The actor classes that were made from one class, and so have one name."""
 
     def __init__(self, newest: ActorClass) -> None:

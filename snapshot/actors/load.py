@@ -12,7 +12,7 @@ from snapshot.actors.options import own_options
 from snapshot.actors.recovery.records import LiveNodes
 from snapshot.actors.restore import ordering
 from snapshot.actors.restore.coordinator import Restore
-from snapshot.actors.restore.reuse import Reuse
+from snapshot.actors.restore.reuse import KeptActors
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program.restoring import Destination
 
@@ -22,7 +22,7 @@ def load_graph(source: LoadSource, options: LoadOptions, destination: Destinatio
     code = find_code(source.catalog, needed, options.renames, destination.baseline is not None)
     restore = Restore(source, options, code, destination=destination)
     if destination.root is not None:
-        restore.reuse = Reuse(codec.Overwrite(destination.root).links(), _describe)
+        restore.reuse = KeptActors(codec.Overwrite(destination.root).links(), _describe)
 
     def announce() -> None:
         if source.locator:

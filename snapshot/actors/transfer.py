@@ -65,7 +65,7 @@ def _unpack_state(frozen: codec.Frozen, code: PackedCode) -> codec.Frozen:
 
 
 @dataclass(frozen=True)
-class CallerSettings:
+class EncodeEnvironment:
     """What another process needs to encode as this one would: the deadline, and its adapters."""
 
     timeout: float | None
@@ -132,7 +132,7 @@ def run_inside(
     The keys name the actors in errors. Ray's error for a dead actor passes through, unless
     `even_if_lost`: then its result is None, and one that has lost its state is served too.
     """
-    settings = CallerSettings.here()
+    settings = EncodeEnvironment.here()
     deadline = Deadline(settings.timeout)
     results: dict[str, Any] = {}
     calls: dict[ray.ObjectRef, str] = {}
@@ -185,7 +185,7 @@ def _still_busy(actors: Mapping[str, ActorHandle], deadline: Deadline) -> BusyEr
 
 def _when_idle(
     instance: Any,
-    settings: CallerSettings,
+    settings: EncodeEnvironment,
     even_if_lost: bool,
     function: Callable[..., Any],
     *args: Any,

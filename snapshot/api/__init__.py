@@ -1,1 +1,1 @@
-"""The public functions, one to a file. Each joins the layers below into a call that users make."""
+"""The public functions, and the steps behind `Store`. Each joins the layers below into one call."""

@@ -68,7 +68,7 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
         with limit(options.timeout), codec.undo_on_failure():
             if options.select is not None:
                 source = select(source, options.select)
-            arrival = _take_on_settings(source, options)
+            applied = _take_on_settings(source, options)
             with overwriting(source, destination, bool(options.renames)) as keep_root:
                 decoded = _decode_root(source, options, destination)
                 value = decoded.finish(rng=is_whole)
@@ -81,12 +81,12 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
         if is_whole:
             own_generators.pop_all()
     (options.resume.notify if options.resume else NoticeLog().warn)(
-        destination.notices + arrival.notices()
+        destination.notices + applied.notices()
     )
     return value
 
 
-def _take_on_settings(source: LoadSource, options: LoadOptions) -> process.Arrival:
+def _take_on_settings(source: LoadSource, options: LoadOptions) -> process.AppliedSettings:
     root = source.catalog.nodes[0]
     if options.resume is None or options.select is not None:
         return process.visit(root)

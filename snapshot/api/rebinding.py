@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from registry.attributes import every_attribute
-from snapshot.api.bytecode import CodeFacts, Variable, value_of
+from snapshot.api.frame_code import CodeFacts, Variable, value_of
 from snapshot.codec.code.names import type_name
 from snapshot.core.holdings import ATOMS, Holdings
 from snapshot.core.notices import REBOUND_VARIABLE

@@ -6,7 +6,7 @@ from typing import Any
 
 from snapshot.codec.after_restore import Hooks
 from snapshot.codec.code.resolve import Bindings
-from snapshot.codec.program_part import ProgramRequest
+from snapshot.codec.program_section import ProgramRequest
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.stream_format.header import Header

@@ -16,7 +16,7 @@ from snapshot.codec.interpreter import collector_paused, set_while
 from snapshot.codec.load_paths import LoadPaths
 from snapshot.codec.new_attributes import NewAttributes
 from snapshot.codec.overwriting.pairs import Overwrite, Pairs
-from snapshot.codec.program_part import ProgramNameError, ProgramRequest, leaving_out
+from snapshot.codec.program_section import ProgramNameError, ProgramRequest, leaving_out
 from snapshot.codec.readers import Blobs
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.rng import reserve_hook_ids, restore_globals

@@ -11,7 +11,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.deep_pickler import DeepPickler
 from snapshot.codec.interpreter import bounded_recursion, collector_paused, set_while
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
-from snapshot.codec.program_part import ProgramReport, ProgramSource
+from snapshot.codec.program_section import ProgramReport, ProgramSource
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
 from snapshot.errors import Notice, Problem

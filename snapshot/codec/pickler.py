@@ -26,7 +26,7 @@ from snapshot.codec.dropped_state import DroppedState
 from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments
-from snapshot.codec.program_part import NameMark, ProgramReport, ProgramSource
+from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy

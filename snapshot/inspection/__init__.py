@@ -1,6 +1,6 @@
 """Reads the objects of a snapshot without making them: nothing that it names is imported or run.
 
-Only `inspection.reading`, which gives the elements of arrays, imports numpy.
+Only `inspection.arrays`, which gives the elements of arrays, imports numpy.
 """
 
 from snapshot.inspection.lookup import LazyPath, PathError, find, walk

@@ -5,7 +5,7 @@ from typing import Any
 
 from snapshot import inspection
 from snapshot.core.catalog import Kind, Node
-from snapshot.inspection.selection import narrow
+from snapshot.inspection.slicing import narrow
 from snapshot.pipeline.source import LoadSource
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from snapshot.codec.types import rng
 from snapshot.core.program_names import ProgramName
 from snapshot.program.baseline import Baseline
-from snapshot.program.checkpoint import Checkpoint
 from snapshot.program.fingerprint import Fingerprint, fingerprint
+from snapshot.program.undo import SavedContents
 
 _RNG = "<generators>"
 
@@ -25,7 +25,7 @@ class BetweenLoops:
         self._before: dict[ProgramName, Fingerprint] | None = None
         self._rng_before: dict[str, Any] = {}
         self._loops = self._saved_loops = 0
-        self._restored: dict[ProgramName, Checkpoint] | None = None
+        self._restored: dict[ProgramName, SavedContents] | None = None
         self._restored_rng: dict[str, Any] = {}
 
     def record(self) -> dict[str, Any]:
@@ -37,7 +37,7 @@ class BetweenLoops:
         self._changed = {ProgramName(*each) for each in record.get("between", ())}
         self._loops, self._saved_loops = 0, record.get("loops", 0)
         self._restored = {
-            name: Checkpoint(value)
+            name: SavedContents(value)
             for name, value in self._state().items()
             if name in self._changed
         }

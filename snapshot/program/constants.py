@@ -20,13 +20,13 @@ from snapshot.core import paths
 from snapshot.errors import Notice
 from snapshot.program.fingerprint import SCALARS, is_code
 
-CHANGED_SETTING = "changed-setting"
+CHANGED_CONSTANT = "changed-constant"
 
 _MOST_MEMBERS = 256
 _DEPTH = 4
 
 
-class _Setting(NamedTuple):
+class _Scalar(NamedTuple):
     """A scalar, and where it is kept."""
 
     holder_path: str
@@ -66,7 +66,7 @@ class Constants:
                 if not _is_same(saved[path].value, value):
                     was, now = reprlib.repr(saved[path].value), reprlib.repr(value)
                     reason = f"was {was} and is now {now}, which is used: the loop never changed it"
-                    notices.append(Notice(path, "", reason, CHANGED_SETTING))
+                    notices.append(Notice(path, "", reason, CHANGED_CONSTANT))
             elif not is_new:
                 self._changed.add(path)
                 continue
@@ -98,15 +98,15 @@ def _holders(variables: dict[str, Any]) -> dict[str, Any]:
     return holders
 
 
-def _settings(holders: dict[str, Any]) -> dict[str, _Setting]:
+def _settings(holders: dict[str, Any]) -> dict[str, _Scalar]:
     return dict(_each_setting(holders))
 
 
-def _each_setting(holders: dict[str, Any]) -> Iterator[tuple[str, _Setting]]:
+def _each_setting(holders: dict[str, Any]) -> Iterator[tuple[str, _Scalar]]:
     for path, holder in holders.items():
         for name, value in _members(holder).items():
             if _is_scalar(value):
-                yield _path(path, holder, name), _Setting(path, name, value)
+                yield _path(path, holder, name), _Scalar(path, name, value)
 
 
 def _path(at: str, holder: object, name: str) -> str:

@@ -50,7 +50,7 @@ def with_own_record(catalog: Catalog, obj: object) -> Catalog:
 
 
 @dataclass(frozen=True)
-class Arrival:
+class AppliedSettings:
     """What is left to say of a process that has taken on a record."""
 
     path: str = ""
@@ -66,7 +66,7 @@ class Arrival:
         return [*self.known, Notice(self.path, "", reason, "environment-variable")]
 
 
-def enter_actor(instance: object, record: Record, map_location: Any) -> Arrival:
+def enter_actor(instance: object, record: Record, map_location: Any) -> AppliedSettings:
     """The hook is first, since a library may read the environment as it is imported."""
     if hasattr(type(instance), "before_restore"):
         result = instance.before_restore()  # type: ignore[attr-defined]
@@ -78,7 +78,7 @@ def enter_actor(instance: object, record: Record, map_location: Any) -> Arrival:
     return take_on(record, map_location)
 
 
-def take_on(record: Record, map_location: Any, path: str = "") -> Arrival:
+def take_on(record: Record, map_location: Any, path: str = "") -> AppliedSettings:
     """Set what can be set here. Nothing in a record makes a load fail."""
     values = settings.relocated(record.get("values", {}), map_location)
     notices = []
@@ -92,10 +92,10 @@ def take_on(record: Record, map_location: Any, path: str = "") -> Arrival:
             "torch.set_num_threads() after the resume, or in an actor's after_restore()"
         )
         notices.append(Notice(path, "", reason, "thread-count"))
-    return Arrival(path, record.get("variables", ()), notices)
+    return AppliedSettings(path, record.get("variables", ()), notices)
 
 
-def resume(record: Record, map_location: Any) -> Arrival:
+def resume(record: Record, map_location: Any) -> AppliedSettings:
     """For the process that goes on with a run. A load that fails puts its settings back."""
     saved = record.get("values", {})
     for library in {each.library for each in settings.SETTINGS if each.name in saved}:
@@ -103,7 +103,7 @@ def resume(record: Record, map_location: Any) -> Arrival:
             importlib.import_module(library)
     today = settings.read()
     failures.on_failure(lambda: settings.apply(today))
-    arrival = take_on(record, map_location, DRIVER)
+    applied = take_on(record, map_location, DRIVER)
     known = record.get("set_up_known", ())
     names = [each.name for each in settings.SETTINGS if each.library in known]
     _set_up.clear()
@@ -120,8 +120,8 @@ def resume(record: Record, map_location: Any) -> Arrival:
             f"is set back as it was saved, for the same bits: {', '.join(edits)}. "
             "To change a setting, do so after the resume"
         )
-        arrival.known.append(Notice(DRIVER, "", reason, "setting-overridden"))
-    return arrival
+        applied.known.append(Notice(DRIVER, "", reason, "setting-overridden"))
+    return applied
 
 
 def _is_edit(name: str, today: Any, saved: Any) -> bool:
@@ -132,10 +132,10 @@ def _is_edit(name: str, today: Any, saved: Any) -> bool:
     return today != _set_up[name]
 
 
-def visit(root: Node) -> Arrival:
+def visit(root: Node) -> AppliedSettings:
     """For the caller of a bare load, whose settings stay, though recipes will run under them."""
     if all(key.startswith("snapshot.") for key, _, _ in root.header.get("rules", ())):
-        return Arrival()
+        return AppliedSettings()
     saved, today = root.settings.get("values", {}), settings.read()
     other = [
         f"{name} = {saved[name]!r}"
@@ -148,12 +148,12 @@ def visit(root: Node) -> Arrival:
         )
     ]
     if not other:
-        return Arrival()
+        return AppliedSettings()
     reason = (
         f"lacks the saved {' and '.join(other)}, so recipes and adapters may build arrays of "
         "another width: set that before the load, or resume with load_or()"
     )
-    return Arrival(known=[Notice(DRIVER, "", reason, "setting-not-restored")])
+    return AppliedSettings(known=[Notice(DRIVER, "", reason, "setting-not-restored")])
 
 
 def merged(catalog: Catalog, by_node: Mapping[int, list[Notice]]) -> list[Notice]:

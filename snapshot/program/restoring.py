@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot import codec
-from snapshot.codec.program_part import ProgramNameError, ProgramRequest
+from snapshot.codec.program_section import ProgramNameError, ProgramRequest
 from snapshot.codec.types.instance_state import emptied
 from snapshot.core.program_names import DELETED, STATE, UNSAVED, ProgramName, program_roles
 from snapshot.errors import Notice
 from snapshot.program.baseline import Baseline
-from snapshot.program.checkpoint import Checkpoint
 from snapshot.program.fingerprint import SCALARS, fingerprint
 from snapshot.program.saving import notice
+from snapshot.program.undo import SavedContents
 from snapshot.program.watch import Watch
 from snapshot.storage.blobs import Reader
 
@@ -49,7 +49,7 @@ class Destination:
             self.notices += saved.roll_back_others()
         while True:
             today = saved.today() if saved else {}
-            before = list(map(Checkpoint, today.values()))
+            before = list(map(SavedContents, today.values()))
             overwrite = None
             if today or self.root is not None:
                 protected = saved.protected() if saved else ()
@@ -64,8 +64,8 @@ class Destination:
                         reader, header, bindings, overwrite=overwrite, program=request, **options
                     )
             except BaseException as error:
-                for checkpoint in before:
-                    checkpoint.put_back()
+                for contents in before:
+                    contents.put_back()
                 if not (saved and isinstance(error, ProgramNameError)):
                     raise
                 self.notices += saved.give_up(error)
@@ -175,8 +175,10 @@ class _SavedState:
                 watch.owner.remove(name.name)
                 watch.state.add(name.name)
         if decoded.has_hooks:
-            checkpoints = [(w, key, Checkpoint(w.owner.members()[key])) for w, key in restored]
-            decoded.after_hooks.append(lambda: _undo_hooks(checkpoints))
+            saved_contents = [
+                (w, key, SavedContents(w.owner.members()[key])) for w, key in restored
+            ]
+            decoded.after_hooks.append(lambda: _undo_hooks(saved_contents))
         return homeless
 
     def roll_back_others(self) -> list[Notice]:
@@ -200,12 +202,12 @@ class _SavedState:
         return notices
 
 
-def _undo_hooks(checkpoints: list[tuple[Watch, str, Checkpoint]]) -> None:
+def _undo_hooks(saved_contents: list[tuple[Watch, str, SavedContents]]) -> None:
     """An `after_restore` that counts or registers its object must not do so a second time.
 
     One that assigns a name anew, as for a connection or a port, has the last word.
     """
-    for watch, name, checkpoint in checkpoints:
+    for watch, name, contents in saved_contents:
         now = watch.owner.members().get(name)
-        if now is checkpoint.value or name in watch.assignments().incremented:
-            watch.owner.assign(name, checkpoint.put_back())
+        if now is contents.value or name in watch.assignments().incremented:
+            watch.owner.assign(name, contents.put_back())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from snapshot import codec
-from snapshot.codec.program_part import ProgramSource
+from snapshot.codec.program_section import ProgramSource
 from snapshot.core.program_names import (
     DELETED,
     PROGRAM_STEP,

@@ -1,1 +1,1 @@
-"""Every use of a private name of Ray or cloudpickle, so that a new release breaks one package."""
+"""The private names of Ray Core and cloudpickle, so that a new release breaks one package."""

@@ -6,7 +6,7 @@ A lease is no lock. It keeps nobody waiting, and it lapses by the count of commi
 import re
 from dataclasses import dataclass
 
-from snapshot.storage import owners
+from snapshot.storage import draft_process
 from snapshot.storage.backends.base import Backend
 from snapshot.storage.format import file_names
 
@@ -32,7 +32,7 @@ class Lease:
 
     def has_lapsed(self, newest: int) -> bool:
         token = self.draft.partition("-")[2]
-        return newest >= self.id + LEASE_COMMITS or owners.is_abandoned(self.owner, token)
+        return newest >= self.id + LEASE_COMMITS or draft_process.is_abandoned(self.owner, token)
 
 
 @dataclass(frozen=True)

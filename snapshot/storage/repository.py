@@ -10,7 +10,7 @@ from snapshot.core.location import Location
 from snapshot.errors import CorruptError, SnapshotWarning
 from snapshot.storage import auto_prune, fallback
 from snapshot.storage.backends.base import Backend, each
-from snapshot.storage.backends.selection import backend_around, backend_at
+from snapshot.storage.backends.by_scheme import backend_around, backend_at
 from snapshot.storage.format.labels import check_step
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.prune import Pruner

@@ -14,10 +14,10 @@ from typing import Any, Self
 from snapshot import _native
 from snapshot.core import location
 from snapshot.core.location import Location
-from snapshot.storage import owners
+from snapshot.storage import draft_process
 from snapshot.storage.backends.base import thread_count
+from snapshot.storage.backends.by_scheme import backend_around
 from snapshot.storage.backends.local import LocalBackend, make_folder, naming, sync_folder
-from snapshot.storage.backends.selection import backend_around
 from snapshot.storage.blobs import Blob, Progress
 from snapshot.storage.damage import SnapshotFile
 from snapshot.storage.errors import Stale
@@ -45,9 +45,9 @@ class FileWriteHandle:
 
     def reachable(self) -> bool:
         # Two NFS clients that write neighbouring bytes of a page can undo each other's work.
-        allowed = self.kernel == owners.kernel() and self.sole_writer in (
+        allowed = self.kernel == draft_process.kernel() and self.sole_writer in (
             None,
-            owners.this_process(),
+            draft_process.this_process(),
         )
         return allowed and os.access(self.path, os.W_OK)
 
@@ -82,8 +82,8 @@ class FileDraft:
         mode = _mode_to_keep(folder.locate(name))
         make_folder(folder.root)
         _clear_leftovers(folder)
-        self._token = owners.open_token()
-        self._path = folder.locate(f".snapshot_{self._token}_{owners.this_process()}.tmp")
+        self._token = draft_process.open_token()
+        self._path = folder.locate(f".snapshot_{self._token}_{draft_process.this_process()}.tmp")
         self._descriptor: int | None = None
         try:
             with naming(self._path):
@@ -92,11 +92,13 @@ class FileDraft:
                     with suppress(OSError):  # not every file system has modes
                         os.fchmod(self._descriptor, mode | stat.S_IRUSR | stat.S_IWUSR)
                 _write_all(self._descriptor, preamble().ljust(HEADER_BYTES, b"\0"), 0)
-                sole_writer = None if _can_lock(self._descriptor) else owners.this_process()
+                sole_writer = None if _can_lock(self._descriptor) else draft_process.this_process()
         except BaseException:
             self.close()
             raise
-        self.write_handle = FileWriteHandle(self._path, compress, owners.kernel(), sole_writer)
+        self.write_handle = FileWriteHandle(
+            self._path, compress, draft_process.kernel(), sole_writer
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -114,7 +116,7 @@ class FileDraft:
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
             with suppress(OSError):
                 os.close(descriptor)
-        owners.close_token(self._token)
+        draft_process.close_token(self._token)
 
     def commit(
         self,
@@ -217,7 +219,10 @@ def _clear_leftovers(folder: LocalBackend) -> None:
         for match in filter(None, map(_DRAFT_NAME.fullmatch, folder.list(""))):
             path = folder.locate(match[0])
             idle = time.time() - os.stat(path).st_mtime
-            if owners.is_abandoned(owner=match[2], token=match[1]) or idle > _ABANDONED_AFTER:
+            if (
+                draft_process.is_abandoned(owner=match[2], token=match[1])
+                or idle > _ABANDONED_AFTER
+            ):
                 os.unlink(path)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from snapshot import _native
 from snapshot.errors import CorruptError
-from snapshot.storage import auto_prune, owners
+from snapshot.storage import auto_prune, draft_process
 from snapshot.storage.damage import damaged_packs
 from snapshot.storage.dedup import plan_dedup
 from snapshot.storage.errors import NewerFormat, Stale
@@ -28,7 +28,7 @@ class StoreDraft:
     def __init__(self, listing: SnapshotListing, retention: Retention, compress: bool) -> None:
         self._listing, self._backend = listing, listing.backend
         self._retention = retention
-        self._token = owners.open_token()
+        self._token = draft_process.open_token()
         self._leases: list[Lease] = []
         self._patience = 4 * LEASE_COMMITS
         self._ended = False
@@ -65,7 +65,7 @@ class StoreDraft:
         # carry out the request, so there the draft must not look abandoned.
         self._ended = True
         if not self._backend.remote:
-            owners.close_token(self._token)
+            draft_process.close_token(self._token)
 
     def commit(
         self,
@@ -107,7 +107,7 @@ class StoreDraft:
     def _lease_newest(self, newest: int) -> Lease:
         """A lease counts only if its snapshot is still the newest once pruners can see it."""
         while True:
-            lease = Lease(newest, self._name, owners.this_process())
+            lease = Lease(newest, self._name, draft_process.this_process())
             self._leases.append(lease)
             self._backend.touch(lease.name)
             if (newest := self._listing.newest_id()) == lease.id:
@@ -174,7 +174,7 @@ class StoreDraft:
                 if files.isdisjoint(kept):
                     self._backend.remove_folder(folder)
                 self._backend.delete([lease.name for lease in self._leases])
-        owners.close_token(self._token)
+        draft_process.close_token(self._token)
 
     def _stale(self, reason: str) -> Stale:
         return Stale(f"a save to {self._backend.locate()} must start over: {reason}")

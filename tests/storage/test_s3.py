@@ -7,7 +7,7 @@ import pytest
 
 from snapshot.storage import Repository, Retention, begin_file, open_snapshot
 from snapshot.storage.backends.base import each
-from snapshot.storage.backends.selection import backend_at
+from snapshot.storage.backends.by_scheme import backend_at
 from tests.storage import s3_server
 from tests.storage.places import MIB, load, noise, save, steps
 

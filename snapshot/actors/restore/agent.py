@@ -41,7 +41,7 @@ def arrive(instance: Any) -> None:
 def fill(instance: Any, request: FillRequest) -> bool:
     """Says whether there are hooks to run."""
     with runtime.frozen(), limit(request.address.timeout), ExitStack() as cleanup:
-        runtime.arrival = process.enter_actor(instance, request.settings, request.map_location)
+        runtime.applied = process.enter_actor(instance, request.settings, request.map_location)
         reader = request.reader
         if not isinstance(reader, codec.MemoryReader) and not reader.reachable():
             connection = cleanup.enter_context(
@@ -82,4 +82,4 @@ def finish(instance: Any) -> tuple[list[Notice], list[Notice]]:
     """The notices about the process, and those about attributes, which only a resume reports."""
     runtime.decoded.finish()
     decoded, runtime.decoded = runtime.decoded, None
-    return runtime.notices + runtime.arrival.notices(), decoded.new_attributes.notices()
+    return runtime.notices + runtime.applied.notices(), decoded.new_attributes.notices()

@@ -23,7 +23,7 @@ from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import UNSET, from_plain, group_of
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.phases import run_phase
-from snapshot.actors.restore.reuse import LiveActor, Reuse
+from snapshot.actors.restore.reuse import KeptActors, ReachedActor
 from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
 from snapshot.core.catalog import Kind
@@ -63,7 +63,7 @@ class Restore:
     built: dict[int, Any] = field(default_factory=dict)
     """What stands for each node: a handle, a ref, a class, a group or a shared object."""
     destination: Destination = field(default_factory=Destination)
-    reuse: Reuse | None = None
+    reuse: KeptActors | None = None
 
     def __post_init__(self) -> None:
         self._nodes = self.source.catalog.nodes
@@ -134,7 +134,7 @@ class Restore:
 
     def _keep_live(
         self,
-        reuse: Reuse,
+        reuse: KeptActors,
         chosen: dict[int, dict[str, Any]],
         requests: dict[int, preflight.ResourceRequest],
     ) -> None:
@@ -142,7 +142,7 @@ class Restore:
         catalog, prefix = self.source.catalog, self.options.select or ""
         wanted = {n: self._nodes[n].path.removeprefix(prefix).removeprefix(".") for n in requests}
 
-        def fits(number: int, live: LiveActor) -> bool:
+        def fits(number: int, live: ReachedActor) -> bool:
             names = (
                 self._nodes[number].class_name,
                 class_registry.name_of(self.code.classes[number]),

@@ -20,7 +20,7 @@ Describe = Callable[[Any], tuple[str, dict[str, Any], dict[str, object]]]
 
 
 @dataclass(frozen=True, eq=False)
-class LiveActor:
+class ReachedActor:
     """An actor that the destination reaches."""
 
     path: str
@@ -29,11 +29,11 @@ class LiveActor:
     options: dict[str, Any]
 
 
-class Reuse:
+class KeptActors:
     """The live actors and groups that are not matched with a node yet."""
 
     def __init__(self, links: Mapping[str, object], describe: Describe) -> None:
-        self.actors: list[LiveActor] = []
+        self.actors: list[ReachedActor] = []
         self._groups: dict[str, dict[str, Any] | None] = {}
         self._group_paths: dict[str, str] = {}
         self.kept: dict[int, Any] = {}
@@ -62,7 +62,7 @@ class Reuse:
         for (path, handle), reply in zip(wave.items(), replies, strict=True):
             if reply is not None:
                 class_name, options, inner = reply
-                self.actors.append(LiveActor(path, handle, class_name, options))
+                self.actors.append(ReachedActor(path, handle, class_name, options))
                 links |= {paths.join(path, at): link for at, link in inner.items()}
                 if group := group_of(options):
                     self._note_group(group, path)
@@ -77,7 +77,7 @@ class Reuse:
         self,
         catalog: Catalog,
         wanted: Mapping[int, str],
-        fits: Callable[[int, LiveActor], bool],
+        fits: Callable[[int, ReachedActor], bool],
         *,
         anywhere: bool,
     ) -> None:

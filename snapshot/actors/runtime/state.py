@@ -48,7 +48,7 @@ class ActorRuntime:
         """Its state, from when a restore reads it until the restore finishes it."""
         self.notices: list[Notice] = []
         """What its last restore could not bring back."""
-        self.arrival: Any = None
+        self.applied: Any = None
         """What that restore has to say of this process's settings."""
         self.hook_tasks: list[asyncio.Future[Any]] = []
         """The async hooks of a recovery. An event loop keeps its tasks only weakly."""

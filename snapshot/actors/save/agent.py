@@ -10,7 +10,7 @@ from snapshot.actors.runtime import control, outgoing
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import set_aside
 from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
-from snapshot.actors.save.upload import Delivery
+from snapshot.actors.save.upload import PartSender
 from snapshot.core.catalog import Kind
 from snapshot.program import process
 from snapshot.program.baseline import Unverified
@@ -32,9 +32,9 @@ class ActorStatus:
     """Its methods that are neither finished nor parked."""
     parked: bool
     """Something of it waits at a safepoint."""
-    excused: frozenset[bytes]
+    parked_tasks: frozenset[bytes]
     """The task ids of the Ray calls that do."""
-    deaf: bool
+    loop_is_blocked: bool
     """It is parked with its event loop blocked, so calls to it wait."""
     unfinished: dict[bytes, outgoing.Unfinished]
     fault: str | None
@@ -46,8 +46,8 @@ class CaptureRequest:
 
     version: Version
     keys: tuple[Key, ...]
-    delivery: Delivery
-    settings: transfer.CallerSettings
+    delivery: PartSender
+    settings: transfer.EncodeEnvironment
     by_value: frozenset["codec.NameClaim"]
     """Code that looks like the main script's from here, but has no name there."""
     program_state: frozenset[Unverified]
@@ -73,8 +73,8 @@ def status() -> ActorStatus:
         version,
         running=tuple(call.method for call in calls if call not in parked),
         parked=bool(parked),
-        excused=frozenset(call.task.binary() for call in parked if not call.adopted),
-        deaf=any(call.blocks_loop for call in parked),
+        parked_tasks=frozenset(call.task.binary() for call in parked if not call.adopted),
+        loop_is_blocked=any(call.blocks_loop for call in parked),
         unfinished=runtime.outgoing.unfinished(),
         fault=runtime.fault,
     )

@@ -11,7 +11,7 @@ from snapshot.actors.save import upload
 from snapshot.actors.save.agent import CaptureRequest, Version
 from snapshot.actors.save.nodes import EncodedNode, Key
 from snapshot.actors.save.peers import Peer, Peers
-from snapshot.actors.save.quiescence import Quiescence, tick
+from snapshot.actors.save.quiescence import Quiescence, answer_time
 from snapshot.pipeline.sink import SaveSink
 from snapshot.program import exclusions
 from snapshot.program.baseline import Baseline, Unverified
@@ -27,10 +27,10 @@ class CaptureRound:
         self._deadline = sink.deadline
         listener = Listener(sink.deadline)
         sink.on_close(listener.close)  # Background writes report after the cut has ended.
-        self.receiver = upload.Receiver(sink, listener)
+        self.receiver = upload.PartReceiver(sink, listener)
         self.peers = Peers(listener)
         self.quiescence = Quiescence(self.peers, sink.deadline)
-        self._settings = transfer.CallerSettings.here()
+        self._settings = transfer.EncodeEnvironment.here()
         self._by_value: frozenset[codec.NameClaim] = frozenset()
         cleanup.callback(self.peers.close)
         cleanup.callback(self.quiescence.close)
@@ -58,7 +58,7 @@ class CaptureRound:
         self._deadline.touch()
         unmoved = 0
         while waiting := [member for member in members if member.question is not None]:
-            for member, reply in self.peers.answers(waiting, tick(len(members))):
+            for member, reply in self.peers.answers(waiting, answer_time(len(members))):
                 self._deadline.touch()
                 before, member.status = member.status, reply.status
                 encoded_nodes = {

@@ -163,8 +163,8 @@ class Peers:
         wanted = frozenset(member.identity for member in members if not self._parked(member))
         if wanted:
             self._posted = True
-            notice = safepoints.Notice(self._listener.address, wanted)
-            gcs.post(safepoints.NOTICE_KEY, pickle.dumps(notice))
+            request = safepoints.ConnectRequest(self._listener.address, wanted)
+            gcs.post(safepoints.REQUEST_KEY, pickle.dumps(request))
 
     def release(self, members: Iterable[Peer], seconds: float) -> None:
         for member in members:
@@ -183,4 +183,4 @@ class Peers:
                 ray.cancel(member.question)
             member.handle = member.question = None
         if self._posted:
-            gcs.withdraw(safepoints.NOTICE_KEY)
+            gcs.withdraw(safepoints.REQUEST_KEY)

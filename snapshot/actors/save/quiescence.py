@@ -29,7 +29,7 @@ _ADVICE = (
 )
 
 
-def tick(members: int) -> float:
+def answer_time(members: int) -> float:
     """How long actors that are idle may take to answer."""
     return 0.05 + 0.002 * members
 
@@ -42,21 +42,21 @@ class _ReleasePolicy:
         self._seconds = min(_FIRST_PATIENCE, longest)
         self._due = time.monotonic() + self._seconds
         self._running = False
-        self.takers: list[Peer] = []
+        self.released: list[Peer] = []
 
     def review(self, busy: list[Peer], waits_for_refs: bool) -> None:
-        self._peers.release([m for m in busy if m.status and m.status.deaf], 0)
+        self._peers.release([m for m in busy if m.status and m.status.loop_is_blocked], 0)
         if time.monotonic() > self._due:
-            self.takers = [m for m in self._peers.everyone if m.status and m.status.parked]
+            self.released = [m for m in self._peers.everyone if m.status and m.status.parked]
             self._give(self._seconds)
             self._due = time.monotonic() + 2 * self._seconds
             self._seconds = min(2 * self._seconds, self._longest)
-        elif self._running and not waits_for_refs and set(busy) <= set(self.takers):
+        elif self._running and not waits_for_refs and set(busy) <= set(self.released):
             self._give(0)
 
     def _give(self, seconds: float) -> None:
         self._running = seconds > 0
-        self._peers.release(self.takers, seconds)
+        self._peers.release(self.released, seconds)
         runtime.outgoing.free_other_threads(seconds)
 
 
@@ -81,7 +81,9 @@ class Quiescence:
         while True:
             runtime.outgoing.hold_other_threads()
             steady = self._survey(members)
-            parked = frozenset().union(*(m.status.excused for m in self.peers.everyone if m.status))
+            parked = frozenset().union(
+                *(m.status.parked_tasks for m in self.peers.everyone if m.status)
+            )
             self._drop_ready_refs()
             endless = {ref for ref in self._refs if object_refs.task_of(ref) in parked}
             busy = self.busy(members)
@@ -101,7 +103,7 @@ class Quiescence:
             if member.question is None and not member.death:
                 self.peers.ask(member)
         heard, steady = set(), True
-        for member, reply in self.peers.answers(members, tick(len(members))):
+        for member, reply in self.peers.answers(members, answer_time(len(members))):
             heard.add(member)
             if member.status and member.status.version != reply.status.version:
                 member.trouble, steady = "kept starting new calls", False
@@ -138,7 +140,7 @@ class Quiescence:
         for sender, unfinished in senders:
             for identity, calls in unfinished.items():
                 if target := living.get(identity):
-                    parked = target.status.excused if target.status else frozenset()
+                    parked = target.status.parked_tasks if target.status else frozenset()
                     methods = [name for task, name in calls.methods.items() if task not in parked]
                     if count := calls.count - (len(calls.methods) - len(methods)):
                         noun = "call" if count == 1 else "calls"
@@ -154,7 +156,7 @@ class Quiescence:
         """Name the culprits: those that are busy now, or failing that, those that were."""
         living = [member for member in members if not member.death]
         busy = self.busy(living)
-        culprits = [member for member in busy if member not in self._release.takers] or busy
+        culprits = [member for member in busy if member not in self._release.released] or busy
         if not culprits and not self._refs:
             culprits = [member for member in living if member.trouble]
         silent = any(member.question is not None for member in culprits)

@@ -1,7 +1,7 @@
 """`safepoint()`: how an actor that loops forever stops for a cut, and goes on after it.
 
 Ray cannot deliver a call to such an actor. So the first safepoint starts a thread that watches
-for a saver's notice, dials the saver and takes its requests over that connection.
+for a saver's request, dials the saver and takes its requests over that connection.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from snapshot.ray_compat import (
     this_worker,
 )
 
-NOTICE_KEY = b"notice"
+REQUEST_KEY = b"notice"
 PING_SECONDS = 1.0
 _WATCH_SECONDS = 0.1
 _ASYNC_POLL_SECONDS = 0.002
@@ -39,7 +39,7 @@ _log = logging.getLogger("snapshot")
 
 
 @dataclass(frozen=True)
-class Notice:
+class ConnectRequest:
     """A saver's request that these actors dial it."""
 
     address: ListenerAddress
@@ -144,13 +144,13 @@ def _watch() -> None:
         if not _loops():
             continue
         with suppress(ray.exceptions.RayError, OSError):
-            posted = gcs.fetch(NOTICE_KEY)
-            notice = pickle.loads(posted) if posted else None
-            if notice and identity in notice.actors and notice.address != unreachable:
+            posted = gcs.fetch(REQUEST_KEY)
+            asked = pickle.loads(posted) if posted else None
+            if asked and identity in asked.actors and asked.address != unreachable:
                 try:
-                    connection = notice.address.dial_or_explain("park", identity)
+                    connection = asked.address.dial_or_explain("park", identity)
                 except SnapshotError as error:
-                    unreachable = notice.address
+                    unreachable = asked.address
                     if not isinstance(error.__cause__, ConnectionError):  # Else the save is over.
                         _log.warning("a save is waiting for this actor, which %s", error)
                 else:

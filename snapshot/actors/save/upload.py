@@ -19,15 +19,15 @@ _REPLY_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
-class Promise:
+class PendingPart:
     """Stands for a part that its actor is writing in the background."""
 
     token: bytes
 
 
 @dataclass(frozen=True)
-class Delivery:
-    """The actor's end."""
+class PartSender:
+    """Runs in an actor, and takes its blobs to the draft or the driver."""
 
     address: ListenerAddress
     write_handle: WriteHandle | None
@@ -48,12 +48,12 @@ class Delivery:
             if not (self.background and isinstance(self.write_handle, StoreWriteHandle)):
                 return self.write_handle.write([blobs], heartbeat)[0]
             staged = self.write_handle.stage([blobs], heartbeat)
-        promise = Promise(os.urandom(16))
-        connection = self.address.dial_or_explain("promise", promise.token)
-        threading.Thread(target=self._keep_promise, args=(staged, connection), daemon=True).start()
-        return promise
+        pending = PendingPart(os.urandom(16))
+        connection = self.address.dial_or_explain("pending", pending.token)
+        threading.Thread(target=self._write_later, args=(staged, connection), daemon=True).start()
+        return pending
 
-    def _keep_promise(self, staged: Staged, connection: Connection) -> None:
+    def _write_later(self, staged: Staged, connection: Connection) -> None:
         with connection, Heartbeat(self.address) as heartbeat, suppress(OSError):
             try:
                 outcome: object = staged.write(heartbeat)[0]
@@ -62,27 +62,27 @@ class Delivery:
             connection.send(outcome)
 
 
-class Receiver:
-    """The driver's end."""
+class PartReceiver:
+    """Runs in the driver, and gives the sink what each `PartSender` has sent."""
 
     def __init__(self, sink: SaveSink, listener: Listener) -> None:
         self._sink, self._address = sink, listener.address
-        self._promised: dict[bytes, PartFuture] = {}
-        listener.handlers["promise"] = self._await_promise
+        self._pending: dict[bytes, PartFuture] = {}
+        listener.handlers["pending"] = self._await_pending
         if sink.write_handle is not None:
             listener.handlers["upload"] = blob_transfer.Uploads(
                 sink.write_handle, sink.deadline
             ).take
 
-    def delivery(self, wanted: bool) -> Delivery:
+    def delivery(self, wanted: bool) -> PartSender:
         sink = self._sink
-        return Delivery(self._address, sink.write_handle, wanted and sink.keeps, sink.background)
+        return PartSender(self._address, sink.write_handle, wanted and sink.keeps, sink.background)
 
-    def future_for_promise(self, promise: Promise) -> PartFuture:
-        return self._promised.setdefault(promise.token, PartFuture())
+    def future_for_pending(self, pending: PendingPart) -> PartFuture:
+        return self._pending.setdefault(pending.token, PartFuture())
 
-    def _await_promise(self, connection: Connection, token: bytes) -> None:
-        future = self.future_for_promise(Promise(token))
+    def _await_pending(self, connection: Connection, token: bytes) -> None:
+        future = self.future_for_pending(PendingPart(token))
         try:
             outcome = connection.receive()
         except OSError:
@@ -96,10 +96,10 @@ class Receiver:
             future.set_result(outcome)
 
 
-def future_for(payload: Any, sink: SaveSink, receiver: Receiver | None) -> PartFuture:
+def future_for(payload: Any, sink: SaveSink, receiver: PartReceiver | None) -> PartFuture:
     """Turn whatever a node's payload has become into a future."""
     if isinstance(payload, list):
         return sink.add(payload)
-    if isinstance(payload, Promise) and receiver:
-        return receiver.future_for_promise(payload)
+    if isinstance(payload, PendingPart) and receiver:
+        return receiver.future_for_pending(payload)
     return payload if isinstance(payload, Future) else filled(payload)

@@ -44,7 +44,7 @@ class WorkerLoop:
     def capture(self, pipes: Sequence[Connection]) -> list[codec.Frozen]:
         """Each worker's variables and global generators."""
         return _run_in_workers(
-            self, pipes, _capture, [_transfer().CallerSettings.here()] * len(pipes)
+            self, pipes, _capture, [_transfer().EncodeEnvironment.here()] * len(pipes)
         )
 
     def fill(self, pipes: Sequence[Connection], states: Sequence[codec.Frozen]) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 
-from snapshot.api.copy_state import endpoints, pairing
+from snapshot.api.copy_state import endpoints, planning
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
 from snapshot.errors import SnapshotWarning, describe_problems
 
@@ -24,7 +24,7 @@ def copy_state(source: object, target: object, *, timeout: float | None = DEFAUL
     with limit(Deadline(timeout).timeout):
         if endpoints.identity(source) == endpoints.identity(target):
             return
-        plan = pairing.plan(source, target)
+        plan = planning.plan(source, target)
         if plan.losses:
             message = describe_problems(plan.losses, "cannot be copied whole")
             warnings.warn(message, SnapshotWarning, stacklevel=2)

@@ -7,13 +7,13 @@ from typing import Any
 
 from registry import index, products
 from snapshot import codec
-from snapshot.api.copy_state import overwriting
+from snapshot.api.copy_state import in_process
 from snapshot.core import deadline
 from snapshot.errors import Problem, SnapshotError
 
 
 @dataclass(frozen=True)
-class Taken:
+class StateCopy:
     """A copy of one source's state, on its way to a target."""
 
     state: Any
@@ -50,7 +50,7 @@ def can_overwrite(link: object) -> bool:
     return is_actor(link) or products.state_rule(link) is not None
 
 
-def take(source: object, generators: bool) -> Taken:
+def take(source: object, generators: bool) -> StateCopy:
     """A copy of the state of `source`, and with `generators` of its process's."""
     if is_actor(source):
         return _inside(source, _take_and_put, generators)
@@ -62,7 +62,7 @@ def links_of(target: object) -> dict[str, object]:
     return _inside(target, _links_by_path) if is_actor(target) else _links_by_path(target)
 
 
-def give(target: object, taken: Taken, replacements: dict[int, object]) -> None:
+def give(target: object, taken: StateCopy, replacements: dict[int, object]) -> None:
     state = taken.state
     if is_actor(target) and isinstance(state, codec.Frozen):
         state = _put(state)
@@ -77,17 +77,17 @@ def _shared_identity(obj: object) -> str | None:
     return f"{adapter.key}:{adapter.identity(obj)}" if adapter and adapter.identity else None
 
 
-def _take(source: object, generators: bool) -> Taken:
-    frozen = overwriting.take(source, generators)
+def _take(source: object, generators: bool) -> StateCopy:
+    frozen = in_process.take(source, generators)
     links = {
         number: (frozen.external_paths[number], value)
         for number, value in enumerate(frozen.externals)
         if is_actor(value) or _shared_identity(value)
     }
-    return Taken(frozen, links, frozen.problems, frozen.losses)
+    return StateCopy(frozen, links, frozen.problems, frozen.losses)
 
 
-def _take_and_put(source: object, generators: bool) -> Taken:
+def _take_and_put(source: object, generators: bool) -> StateCopy:
     taken = _take(source, generators)
     return replace(taken, state=_put(taken.state))
 
@@ -99,7 +99,7 @@ def _put(frozen: codec.Frozen) -> Any:
 
 
 def _links_by_path(target: object) -> dict[str, object]:
-    found = overwriting.survey(target).items()
+    found = in_process.survey(target).items()
     return {path: value for path, value in found if is_actor(value) or _shared_identity(value)}
 
 
@@ -108,7 +108,7 @@ def _give(target: object, boxed: list[Any], replacements: dict[int, object]) -> 
     if not isinstance(frozen, codec.Frozen):
         frozen = sys.modules["ray"].get(frozen, timeout=deadline.TIMEOUT.get())
     externals = [replacements.get(i, value) for i, value in enumerate(frozen.externals)]
-    overwriting.overwrite(target, replace(frozen, externals=externals))
+    in_process.overwrite(target, replace(frozen, externals=externals))
 
 
 def _inside(handle: Any, function: Callable[..., Any], *args: Any) -> Any:

@@ -22,7 +22,7 @@ from snapshot.codec.encoding import Encoded, Shared, encode
 from snapshot.codec.memory.layout import Table
 from snapshot.codec.memory.views import address_of, raw_array
 from snapshot.codec.overwriting import keeping
-from snapshot.codec.program_part import saved_values
+from snapshot.codec.program_section import saved_values
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.core.program_names import ProgramName

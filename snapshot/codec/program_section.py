@@ -1,4 +1,4 @@
-"""The part of a stream that follows the root: the program state of the process.
+"""The section of a stream that follows the root: the program state of the process.
 
 It shares the stream, so whatever the root and a global both hold is one object again. It comes
 last and each of its names is marked, so a fault in it is told from one in the root.

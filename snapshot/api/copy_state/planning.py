@@ -15,7 +15,7 @@ class Transfer:
     """One state, and the object or actor that it will overwrite."""
 
     target: object
-    taken: endpoints.Taken
+    taken: endpoints.StateCopy
     replacements: dict[int, object]
     """What the target gets in place of the source's links, by their numbers."""
 

@@ -14,7 +14,7 @@ from snapshot.codec.overwriting.keeping import is_only_attributes
 from snapshot.program.fingerprint import is_code
 
 
-class Checkpoint:
+class SavedContents:
     """The contents of a value: its containers, arrays and generators, and its own attributes.
 
     The instances that it holds are left out. They may be members of the population, which the

@@ -20,8 +20,8 @@ RUST_SOURCES := $(shell find snapshot/native -name '*.rs' -o -name 'Cargo.*')
 
 # The core tests are these files, less those that need torch, an RL library or numpy 1,
 # and less the cases on S3.
-CORE_TESTS ?= $(shell grep -LE 'import torch|policy.map|gymnasium|cpprb|rllib|numpy1' \
-	$(patsubst %,tests/%/test_*.py,codec compat inspection ray_compat registry) \
+CORE_TESTS ?= $(shell grep -LE 'import torch|import jax|policy.map|gymnasium|cpprb|rllib|numpy1' \
+	$(patsubst %,tests/%/test_*.py,codec compat inspection programs ray_compat registry) \
 	$(patsubst %,tests/storage/test_%.py,damage file format steps store) tests/test_store.py \
 	$(patsubst %,tests/actors/test_%.py,copy_state cut decorator failures furniture recover safepoint) \
 	tests/population/test_replay_sharing.py)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from snapshot import inspection
+from snapshot.cli.set_members import SetPairing
 from snapshot.errors import SnapshotError
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def compare(old_root: inspection.Value, new_root: inspection.Value, path: str) -
     pending = deque([_start(old_root, new_root, path)])
     compared: set[tuple[inspection.Description, inspection.Description]] = set()
     known: set[inspection.Description] = set()
+    sets = SetPairing()
     steps_left = _STEPS
     while pending:
         trail, old_value, new_value = pending.popleft()
@@ -57,7 +59,7 @@ def compare(old_root: inspection.Value, new_root: inspection.Value, path: str) -
         if steps_left < 0:
             raise SnapshotError("these snapshots share objects too differently to be compared")
         yield from _contents(trail, old, new)
-        news = dict(new.members_and_program())
+        news = sets.members(old, new)
         for step, member in old.members_and_program():
             other = news.pop(step, None)
             if other is None or not _is_same_constant(member.term, other.term):

@@ -97,3 +97,15 @@ def test_a_generator_that_has_drawn(changes):
     assert changes(old, new, status=0) == {}
     new.random()
     assert len(changes(old, new)) == 1
+
+
+def test_the_objects_of_a_set_are_paired_by_what_they_hold(run, saved):
+    def nested(order):
+        """Their hashes collide, so the set keeps them in the order given."""
+        return {frozenset([number * (2**61 - 1)]) for number in order}
+
+    old, same, other = nested([1, 2, 3]), nested([3, 1, 2]), nested([3, 4, 2])
+    assert list(old) != list(same)
+    run("diff", saved(old, "old"), saved(same, "same"))
+    result = run("diff", saved(old, "old"), saved(other, "other"), status=1)
+    assert result.out.endswith("1 removed, 1 added\n")

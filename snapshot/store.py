@@ -12,21 +12,22 @@ from functools import partial
 from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
+from snapshot.api import rehearsal
 from snapshot.api.load import load_source, load_stored
 from snapshot.api.range import FrameState, naming_variables
 from snapshot.api.rebinding import RebindWatch
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
 from snapshot.api.save_async import BackgroundSave
-from snapshot.api.steps import run_steps
-from snapshot.core import location
+from snapshot.core import location, redirection
 from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.rehearsal_folder import Deed
 from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import process
-from snapshot.storage import Repository, Retention, StoredSnapshot
+from snapshot.storage import Repository, Retention, StoreDraft, StoredSnapshot
 
 T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
@@ -63,7 +64,7 @@ class Store:
         max_bytes: int | None = None,
         compress: bool = True,
     ) -> None:
-        self.path = location.resolve(path)
+        self.path = redirection.of_store(location.resolve(path))
         self._retention = Retention(keep_last, keep_every, keep_best, max_bytes)
         self._compress = compress
         self._repository = Repository(self.path, self._retention, compress=self._compress)
@@ -88,7 +89,9 @@ class Store:
         request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
         with self._turn, self._at_work():
             self._finish_background()
-            return request.save(obj, self._repository.begin)
+            info = request.save(obj, self._begin)
+            rehearsal.saved(self.path)
+            return info
 
     def save_async(
         self,
@@ -107,8 +110,13 @@ class Store:
         request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
         with self._turn, self._at_work():
             self._finish_background()
-            self._background = BackgroundSave(request, obj, self._repository.begin)
+            self._background = BackgroundSave(request, obj, self._begin)
+            rehearsal.saved(self.path, self._background)
             return self._background
+
+    def _begin(self) -> StoreDraft:
+        redirection.check_writable(self.path)
+        return self._repository.begin()
 
     def _finish_background(self) -> None:
         if self._background:
@@ -119,12 +127,13 @@ class Store:
         """The folder, once it holds every save that this object has begun."""
         if background := self._background:
             background.wait()
+        rehearsal.note(Deed.READ, self.path)
         return self._repository
 
     def load(self, step: int | None = None, **options: Any) -> Any:
         """Load the newest snapshot, or the newest labelled `step`. See `snapshot.load`."""
         checked = LoadOptions.of(options)
-        with self._at_work():
+        with self._at_work(), rehearsal.loading(self.path):
             return load_stored(self.path, self._settled().open(step), checked)
 
     def load_or(self, factory: Callable[[], T], **options: Any) -> T:
@@ -146,7 +155,7 @@ class Store:
             self._position = stored.step
             return value
 
-        with self._at_work():
+        with self._at_work(), rehearsal.loading(self.path):
             return self._repository.load_newest_whole(resume)
 
     def range(
@@ -278,7 +287,7 @@ class Store:
                 self._run.in_loop = False
             self._position = done
 
-        return self._follow(run_steps(save, first, stop, **interval))
+        return self._follow(rehearsal.run_steps(self.path, save, first, stop, **interval))
 
     def _first_step(self) -> int:
         if self._position is not None:
@@ -302,10 +311,12 @@ class Store:
 
     def list(self) -> Infos:
         """The snapshots, oldest first."""
+        rehearsal.note(Deed.LISTED, self.path)
         return [SnapshotInfo.of(stored) for stored in self._settled().list()]
 
     def prune(self, *, dry_run: bool = False) -> Infos:
         """Apply the limits now, as each save does. Returns the snapshots that go."""
+        redirection.check_writable(self.path)
         return [SnapshotInfo.of(stored) for stored in self._settled().prune(dry_run=dry_run)]
 
     @contextmanager

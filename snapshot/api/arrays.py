@@ -8,7 +8,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from snapshot import inspection
-from snapshot.core import location
+from snapshot.api import rehearsal
+from snapshot.core import location, redirection
 from snapshot.errors import ROOT
 from snapshot.inspection import arrays as stored_arrays
 from snapshot.pipeline.info import catalog_of
@@ -31,7 +32,9 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
         CorruptError: It is damaged, foreign or of a newer format. A lookup can raise this too.
             For a store, it names the newest whole snapshot.
     """
-    return ArrayMap(open_snapshot(location.resolve(path), step))
+    place = redirection.of_snapshot(location.resolve(path))
+    with rehearsal.loading(place):
+        return ArrayMap(open_snapshot(place, step))
 
 
 class ArrayMap(Mapping[str, np.ndarray]):

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from snapshot import codec
+from snapshot.api import rehearsal
 from snapshot.api.load_into import overwriting
 from snapshot.codec.types import rng
-from snapshot.core import location
+from snapshot.core import location, redirection
 from snapshot.core.deadline import limit
 from snapshot.core.notices import NoticeLog
 from snapshot.pipeline.selection import select
@@ -41,8 +42,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         RestoreError: Code, names or resources are missing, or an actor did not come back. No
             actor is left behind.
     """
-    checked, place = LoadOptions.of(options), location.resolve(path)
-    return load_stored(place, open_snapshot(place), checked)
+    checked, place = LoadOptions.of(options), redirection.of_snapshot(location.resolve(path))
+    with rehearsal.loading(place):
+        return load_stored(place, open_snapshot(place), checked)
 
 
 def load_stored(path: str, stored: StoredSnapshot, options: LoadOptions) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from snapshot import storage
 from snapshot.api.run import Run
-from snapshot.core import location
+from snapshot.core import location, redirection
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
 from snapshot.errors import (
@@ -53,7 +53,7 @@ def save(
         UnserializableError: Lists every value that cannot be saved, by path.
         BusyError: Names the actors that stayed busy.
     """
-    place = location.resolve(path)
+    place = redirection.of_snapshot(location.resolve(path), to_write=True)
     request = SaveRequest.of(place, None, metadata, timeout)
     return request.save(obj, lambda: storage.begin_file(place, compress=compress))
 

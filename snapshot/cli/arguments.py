@@ -5,7 +5,7 @@ import re
 
 import click
 
-from snapshot.core import location
+from snapshot.core import location, redirection
 from snapshot.storage import StoredSnapshot, open_snapshot
 
 DAMAGED = DIFFERENT = 1
@@ -18,16 +18,21 @@ _WITH_STEP = re.compile(r"(.+)@([^@/]*)", re.DOTALL)
 
 def place_and_step(name: str) -> tuple[str, int | None]:
     """`STORE@STEP` in its two parts, unless a file or a folder has that very name."""
-    whole = location.resolve(name)
+    whole = _place(name)
     match = _WITH_STEP.fullmatch(name)
     if match is None or os.path.lexists(whole):
         return whole, None
-    place = location.resolve(match[1])
+    place = _place(match[1])
     if match[2].isdecimal():
         return place, int(match[2])
     if os.path.exists(place):
         raise click.UsageError(f"in {name}, the step after @ must be a whole number from 0")
     return whole, None
+
+
+def _place(name: str) -> str:
+    """A shell script under rehearsal may run these commands on its store."""
+    return redirection.of_snapshot(location.resolve(name))
 
 
 def open_named(name: str) -> StoredSnapshot:

@@ -9,6 +9,7 @@ import click
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import json_option, place_and_step
 from snapshot.cli.commands.list import print_table
+from snapshot.core import redirection
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, Retention
 
@@ -57,6 +58,7 @@ def command(name: str, dry_run: bool, as_json: bool, **limits: Any) -> None:
     if step is not None or os.path.isfile(place):
         raise click.UsageError(f"prune takes a whole store, and {name} is one snapshot")
     retention = Retention(**limits)
+    redirection.check_writable(place)
     repository = Repository(place, retention)
     if not repository.ids():
         repository.open()  # It says why there is nothing.

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NoReturn
 
 import click
@@ -15,7 +16,7 @@ from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, MISTAKE
 from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, SnapshotWarning
 
-_COMMANDS = ("inspect", "list", "verify", "diff", "export", "prune")
+_COMMANDS = ("inspect", "list", "verify", "diff", "export", "prune", "rehearse")
 
 
 class _Commands(click.Group):
@@ -38,6 +39,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, message="ray-snapshot %(version)s")
 def program() -> None:
     """Look into snapshots without loading them: nothing that they name is imported or run.
+
+    Only rehearse runs anything: the command that you give it.
 
     A snapshot is named FILE, STORE for its newest, or STORE@STEP. A store is a folder or an
     s3:// prefix. The exit status is 0 if all is well, 1 for damage or a difference, and 2 for a
@@ -64,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _run(arguments: list[str]) -> int:
-    wants_json = "--json" in arguments
+    wants_json = "--json" in takewhile(lambda word: word != "--", arguments)
     try:
         with program.make_context("snapshot", arguments) as context:
             status = program.invoke(context) or 0

@@ -63,7 +63,7 @@ def folder(tmp_path_factory):
 
 
 def test_help_and_version(run):
-    for name in ("inspect", "list", "verify", "diff", "export", "prune"):
+    for name in ("inspect", "list", "verify", "diff", "export", "prune", "rehearse"):
         assert name in run("--help").out and "--json" in run(name, "-h").out
     assert snapshot.__version__ in run("--version").out
 

@@ -1,0 +1,1 @@
+"""Behind `snapshot rehearse`: runs a command several times, and compares what it saved."""

@@ -1,5 +1,6 @@
 """`Store`: a folder or `s3://` prefix of snapshots that share unchanged data."""
 
+import operator
 import os
 import sys
 import threading
@@ -12,9 +13,9 @@ from functools import partial
 from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
-from snapshot.api import rehearsal
+from snapshot.api import loop_form, rehearsal
 from snapshot.api.load import load_source, load_stored
-from snapshot.api.range import FrameState, naming_variables
+from snapshot.api.range import FrameState, split_options
 from snapshot.api.rebinding import RebindWatch
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
@@ -33,9 +34,6 @@ T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
 _FUNCTIONS = (FunctionType, MethodType, partial)
 """Not every callable: a torch module is one, and is what its user means to save."""
-_RANGE_STEPS_OPTIONS = ("every", "every_seconds", "overhead", "metadata", "background", "timeout")
-_RANGE_LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng")
-_DEFAULT_OVERHEAD = 0.02
 
 _working: ContextVar["Store | None"] = ContextVar("store", default=None)
 """The store that is saving or loading."""
@@ -180,16 +178,7 @@ class Store:
         start, stop = (0, start) if stop is None else (start, stop)
         start, stop = whole("start", start, least=0), whole("stop", stop, least=0)
         excluded = {exclude} if isinstance(exclude, str) else set(exclude)
-        if unknown := sorted(options.keys() - {*_RANGE_LOAD_OPTIONS, *_RANGE_STEPS_OPTIONS}):
-            known = ", ".join(("exclude", *_RANGE_STEPS_OPTIONS, *_RANGE_LOAD_OPTIONS))
-            raise TypeError(
-                f"unknown option {unknown[0]!r} of store.range: the options are {known}"
-            )
-        timeout = options.get("timeout", DEFAULT_TIMEOUT)
-        for_load = {name: options.pop(name) for name in _RANGE_LOAD_OPTIONS if name in options}
-        checked = LoadOptions.of({**for_load, "timeout": timeout})
-        if all(options.get(name) is None for name in ("every", "every_seconds", "overhead")):
-            options["overhead"] = _DEFAULT_OVERHEAD
+        options, for_load = split_options(options)
         self._steps(None, stop, start, **options)  # A mistake shows before anything is loaded.
         if self._has_range:
             raise SnapshotError(
@@ -199,21 +188,22 @@ class Store:
         self._has_range = True
 
         def numbers(frame: FrameType) -> Iterator[int]:
+            self._run.notify(loop_form.of_first_step(frame))
             state = FrameState(self._run, frame, excluded, identity)
             first = start
             if not self._settled().is_empty():
-                self._resume(lambda source: state.resume(source, checked))
+                self._resume(lambda source: state.resume(source, for_load))
                 first = max(start, self._position or 0)
             else:
                 process.note_set_up()
             if first < stop:
-                state.check(timeout)
-            with naming_variables():
-                for number in self._steps(state.root, stop, first, **options):
-                    yield number
-                    if number == first and number + 1 < stop:
-                        state.check(timeout)  # The first step has made the loop's own variables.
+                state.check(for_load.timeout)
+            for number in self._steps(state.root, stop, first, attempt=state.attempt, **options):
+                yield number
+                if number == first and number + 1 < stop:
+                    state.check(for_load.timeout)  # The first step has made more variables.
 
+        self._run.notify(loop_form.of_call(sys._getframe(1)))
         loop = numbers(sys._getframe(1))
         identity = id(loop)
         return loop
@@ -248,7 +238,11 @@ class Store:
             background: Save with `save_async`. The loop ends only once the last save is durable.
         """
         first = self._first_step() if start is None else start
-        options = {"every": every, "every_seconds": every_seconds, "overhead": overhead}
+        options: dict[str, Any] = {
+            "every": every,
+            "every_seconds": every_seconds,
+            "overhead": overhead,
+        }
         watch = None if isinstance(obj, _FUNCTIONS) else RebindWatch(obj, sys._getframe(1))
         steps = self._steps(obj, stop, first, metadata, background, timeout, watch, **options)
         return self._as_a_loop_of_the_run(steps, sys._getframe(1))
@@ -270,6 +264,7 @@ class Store:
         background: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
         watch: RebindWatch | None = None,
+        attempt: Callable[[Callable[[], None]], None] = operator.call,
         **interval: Any,
     ) -> Iterator[int]:
         SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
@@ -287,7 +282,10 @@ class Store:
                 self._run.in_loop = False
             self._position = done
 
-        return self._follow(rehearsal.run_steps(self.path, save, first, stop, **interval))
+        def attempt_save(done: int) -> None:
+            attempt(partial(save, done))
+
+        return self._follow(rehearsal.run_steps(self.path, attempt_save, first, stop, **interval))
 
     def _first_step(self) -> int:
         if self._position is not None:

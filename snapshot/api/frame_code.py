@@ -11,6 +11,7 @@ Variable = tuple[str, ...]
 """A name and any attributes after it: `("self", "population")`."""
 
 _LOADS = ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_FAST_LOAD_FAST")
+_NAMES = ("LOAD_NAME", "LOAD_GLOBAL")
 _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 
 
@@ -24,6 +25,8 @@ def value_of(variable: Variable, scope: dict[str, Any]) -> Any:
 
 class CodeFacts:
     """What a function or a module does with its variables, read from its bytecode."""
+
+    COMPREHENSION = "a comprehension"
 
     def __init__(self, code: CodeType, call_at: int) -> None:
         self._all = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
@@ -45,6 +48,20 @@ class CodeFacts:
             else:
                 follows = False
         return list(dict.fromkeys(found))
+
+    def around_call(self) -> set[str]:
+        """The names of the functions whose arguments include the call under way."""
+        start, end = _span(self._before[-1])
+        names = {_span(each)[0]: each.argval for each in self._before if each.opname in _NAMES}
+        found = set()
+        for each in self._all:
+            first, last = _span(each)
+            if first < start and end <= last:
+                if each.opname.startswith("CALL") and first in names:
+                    found.add(names[first])
+                elif each.opname == "LOAD_FAST_AND_CLEAR":
+                    found.add(self.COMPREHENSION)
+        return found
 
     def loop_targets(self) -> set[str]:
         """The names that a `for` binds."""

@@ -1,7 +1,7 @@
 """The state of `Store.range`: the variables of the frame that loops, saved and put back."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from dataclasses import replace
 from types import FrameType
 from typing import Any
@@ -10,15 +10,34 @@ from snapshot.api.load import load_source
 from snapshot.api.run import Run
 from snapshot.api.save import capture
 from snapshot.core import paths
-from snapshot.core.deadline import Deadline
+from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
 from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import owners
-from snapshot.program.baseline import Baseline
+from snapshot.program import owners, replaced
 from snapshot.program.constants import Constants
+from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
+from snapshot.program.temporaries import is_temporary
 from snapshot.program.variables import Variables
+
+_INTERVALS = ("every", "every_seconds", "overhead")
+_STEPS_OPTIONS = (*_INTERVALS, "metadata", "background", "timeout")
+_LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng")
+_DEFAULT_OVERHEAD = 0.02
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], LoadOptions]:
+    """Those for the steps, and those for the load."""
+    if unknown := sorted(options.keys() - {*_LOAD_OPTIONS, *_STEPS_OPTIONS}):
+        known = ", ".join(("exclude", *_STEPS_OPTIONS, *_LOAD_OPTIONS))
+        raise TypeError(f"unknown option {unknown[0]!r} of store.range: the options are {known}")
+    for_steps = {name: options[name] for name in _STEPS_OPTIONS if name in options}
+    for_load = {name: options[name] for name in _LOAD_OPTIONS if name in options}
+    if all(options.get(name) is None for name in _INTERVALS):
+        for_steps["overhead"] = _DEFAULT_OVERHEAD
+    timeout = options.get("timeout", DEFAULT_TIMEOUT)
+    return for_steps, LoadOptions.of({**for_load, "timeout": timeout})
 
 
 class FrameState:
@@ -27,59 +46,92 @@ class FrameState:
     def __init__(self, run: Run, frame: FrameType, exclude: Collection[str], loop_id: int) -> None:
         self._run = run
         self._variables = Variables(frame, exclude, loop_id)
-        run.baseline = run.baseline or Baseline(frame=frame, variables_are_saved=True)
-        self._code = self._variables.code()
-        run.baseline.watch(owners.local_to(frame, self._code))
-        self._constants = Constants(self._variables.read())
+        baseline = run.baseline or run.take_baseline(frame, variables_are_saved=True)
+        self._code, data = self._variables.code(), self._variables.read()
+        baseline.watch(owners.local_to(frame, self._code))
+        self._data_names = frozenset(data)
+        self._constants, self._replaced = Constants(data), replaced.Replaced(data)
+        self._rebound = ReboundCode(frame, self._code)
         self._destination = Destination()
         self.notify = run.notify
 
     def root(self) -> dict[str, Any]:
         """For the save that follows."""
-        variables = self._variables.read()
-        self._run.loop_record = {"variables": list(variables), **self._constants.record(variables)}
+        self._rebound.update(self._variables.code(), self._data_names)
+        self.notify(self._rebound.notices)
+        variables = self._variables.read() | self._rebound.values
+        self._run.loop_record = {
+            "variables": list(variables),
+            **self._constants.record(variables),
+            **self._replaced.record(variables),
+            **self._rebound.record(variables),
+        }
         return variables
+
+    def attempt(self, save: Callable[[], object]) -> None:
+        """Save, if need be without the temporaries that cannot be saved."""
+        while True:
+            try:
+                save()
+                return
+            except UnserializableError as error:
+                names = {_variable_of(problem) for problem in error.problems}
+                frame, excluded = self._variables.frame, self._variables.exclude
+                temporaries = {name for name in names - excluded if is_temporary(name, frame)}
+                if not temporaries:
+                    problems = map(_with_remedy, error.problems)
+                    raise UnserializableError(problems, error.losses) from None
+                excluded |= temporaries
 
     def check(self, timeout: float | None) -> None:
         """Raise now what a save would raise hours later."""
-        with naming_variables(), closing(SaveSink(Deadline(timeout))) as sink:
-            capture(self._variables.read(), sink)
+
+        def save_nowhere() -> None:
+            with closing(SaveSink(Deadline(timeout))) as sink:
+                capture(self._variables.read(), sink)
+
+        self.attempt(save_nowhere)
 
     def resume(self, source: LoadSource, options: LoadOptions) -> None:
-        if "variables" not in source.catalog.loop:
+        record = source.catalog.loop
+        if "variables" not in record:
             raise RestoreError(
                 f"{source.locator and source.locator.path} was not saved by store.range, so it "
                 "has no variables to put back: use load_or, or give the loop another store"
             )
         variables = load_source(source, replace(options, resume=self))
-        notices: list[Notice] = self._constants.put_back(variables, source.catalog.loop)
-        self._variables.write(variables)
+        notices: list[Notice] = self._constants.put_back(variables, record)
+        self._run.keep_constants(record)
+        self._variables.write(variables, self._rebound.restored(variables, record))
+        self._replaced = replaced.Replaced(self._variables.read(), record.get("replaced", ()))
         destination, self._destination = self._destination, Destination()
         self.notify(notices + destination.settle_homeless())
 
     def destination(self, source: LoadSource) -> Destination:
         """A variable that the snapshot lacks is new, and stays as the set-up made it."""
-        saved = set(source.catalog.loop["variables"])
+        record = source.catalog.loop
+        saved = set(record["variables"])
         root = {name: value for name, value in self._variables.read().items() if name in saved}
-        classes = [each for each in self._code.values() if isinstance(each, type)]
-        self._destination = Destination(self._run.baseline, root, classes, is_fresh=True)
+        self._destination = Destination(
+            self._run.baseline,
+            root,
+            classes=[each for each in self._code.values() if isinstance(each, type)],
+            is_fresh=True,
+            replaced=replaced.links_at(root, set(record.get("replaced", ()))),
+        )
         return self._destination
 
 
-@contextmanager
-def naming_variables() -> Iterator[None]:
-    """Gives each value that cannot be saved the remedy that `range` has for it."""
-    try:
-        yield
-    except UnserializableError as error:
-        raise UnserializableError(map(_with_remedy, error.problems), error.losses) from None
+def _variable_of(problem: Problem) -> str:
+    """Empty if its path begins with none."""
+    first, *_ = paths.parse(problem.path) or [""]
+    return first[2:-2] if first.startswith("['") else ""
 
 
 def _with_remedy(problem: Problem) -> Problem:
-    first, *rest = paths.parse(problem.path) or [""]
-    if not first.startswith("['"):
+    if not (name := _variable_of(problem)):
         return problem
-    name = first[2:-2]
+    _, *rest = paths.parse(problem.path)
     remedy = f"if the script makes {name} anew, pass exclude=[{name!r}] to store.range"
     reason = (
         f"{problem.reason}; or, {remedy}"

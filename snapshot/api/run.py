@@ -7,13 +7,18 @@ from dataclasses import replace
 from types import FrameType
 from typing import Any
 
+from snapshot.api.late_globals import LateGlobals
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.source import LoadSource
+from snapshot.program import owners
 from snapshot.program.baseline import Baseline
 from snapshot.program.between import BetweenLoops
+from snapshot.program.constants import GlobalConstants
+from snapshot.program.fingerprint import is_code
 from snapshot.program.restoring import Destination
+from snapshot.program.variables import read_frame
 
 
 class Run:
@@ -32,18 +37,32 @@ class Run:
         self._log = NoticeLog()
         self._lasting: dict[Notice, None] = {}
         self._actor_search: Any = None
+        self._late = LateGlobals({}, ())
+        self._constants = GlobalConstants(())
 
     @contextmanager
     def setting_up(self, frame: FrameType) -> Iterator[None]:
         """Around the factory or the load of a `load_or`, which `frame` has called."""
         if self.baseline is None or self._between is None:
-            self.baseline = Baseline(frame=frame)
+            self.baseline = self.take_baseline(frame)
+            code = {name: each for name, each in read_frame(frame).items() if is_code(each)}
+            self.baseline.watch(owners.local_to(frame, code))
             self._between = BetweenLoops(self.baseline)
         self._resumed_from = None
         yield
         if self._resumed_from is not None:
+            self.keep_constants(self._resumed_from)
             self._between.resumed(self._resumed_from)
         self._between.begin()
+
+    def take_baseline(self, frame: FrameType, variables_are_saved: bool = False) -> Baseline:
+        self.baseline = Baseline(frame=frame, variables_are_saved=variables_are_saved)
+        self._constants = GlobalConstants(self.baseline.relevant())
+        return self.baseline
+
+    def keep_constants(self, record: Mapping[str, Any]) -> None:
+        """After a resume, give the global settings that the run never changed today's values."""
+        self.notify(self._constants.put_back(record))
 
     def destination(self, source: LoadSource) -> Destination:
         self._resumed_from = source.catalog.loop
@@ -52,7 +71,7 @@ class Run:
 
     def loop_begins(self, frame: FrameType) -> None:
         if self.baseline and self._between:
-            self.baseline.leave_to(frame)
+            self._late = LateGlobals(frame.f_globals, self.baseline.leave_to(frame))
             self._between.end()
             self.notify(self._destination.settle_homeless())
         self._destination = Destination()
@@ -71,9 +90,11 @@ class Run:
         self._lasting |= dict.fromkeys(notices)
 
     def review(self, captured: Captured, obj: object = None) -> Captured:
+        self.notify(self._late.notices(obj) if self.in_loop else [])
         notices = (*self._lasting, *captured.catalog.notices, *self._unreached(captured, obj))
         self._log.warn(notices)
-        loop = self.loop_record | (self._between.record() if self._between else {})
+        loop = self.loop_record | self._constants.record()
+        loop |= self._between.record() if self._between else {}
         return replace(captured, catalog=replace(captured.catalog, notices=notices, loop=loop))
 
     def _unreached(self, captured: Captured, obj: object) -> list[Notice]:

@@ -15,6 +15,7 @@ from registry.attributes import every_attribute
 from registry.declarations import declaration_of
 from registry.rng import is_rng
 from snapshot.codec.code.names import type_name
+from snapshot.codec.counters import counters_held
 from snapshot.codec.types.instance_state import is_dataclass_default, own_method
 from snapshot.core import paths
 from snapshot.core.holdings import ATOMS, CODE
@@ -57,7 +58,8 @@ class DroppedState:
         transient = declaration_of(cls).transient
 
         def reduce(obj: object) -> Any:
-            reduction = reducer(obj)
+            with counters_held(obj):
+                reduction = reducer(obj)
             if type(reduction) is tuple:
                 self._compare(obj, reduction[1:3], transient)
             return reduction

@@ -14,6 +14,7 @@ REBOUND_VARIABLE = "rebound-variable"
 UNREACHED_ACTORS = "unreached-actors"
 NEW_ATTRIBUTE = "new-attribute"
 CHANGED_OPTIONS = "changed-options"
+UNSAVED_STATE = "unsaved-state"
 
 _OF_A_CLASS = (DROPPED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
 """Their reasons name a class. One warning stands for all of its instances."""

@@ -14,16 +14,33 @@ class Assignments(NamedTuple):
     names: frozenset[str]
     incremented: frozenset[str]
     """Those among them that are changed by an operator, as in `count += 1`."""
+    guards: frozenset[str]
+    """Those that a function tests and assigns, and that does what lasts only for this process."""
+
+
+_PROCESS_SET_UP = frozenset(
+    [
+        "addHandler",
+        "atexit",
+        "basicConfig",
+        "chdir",
+        "dictConfig",
+        "environ",
+        "fileConfig",
+        "filterwarnings",
+        "putenv",
+        "setrecursionlimit",
+        "signal",
+        "simplefilter",
+    ]
+)
 
 
 def by_functions(codes: Iterable[CodeType], but: Iterable[CodeType] = ()) -> Assignments:
     """With the functions that are nested in them."""
     skipped = set(but)
-    found = [_of(each) for code in codes for each in _nested(code) if each not in skipped]
-    none: frozenset[str] = frozenset()
-    return Assignments(
-        none.union(*(a.names for a in found)), none.union(*(a.incremented for a in found))
-    )
+    found = [_of(each) for code in codes for each in nested(code) if each not in skipped]
+    return Assignments(*(frozenset().union(*(each[at] for each in found)) for at in range(3)))
 
 
 def still_to_come(frame: FrameType) -> set[str]:
@@ -42,11 +59,28 @@ def imports(code: CodeType) -> set[str]:
     return {each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def _tested(code: CodeType) -> set[str]:
+    """The names that decide a branch, if this code sets up the process and has no loop."""
+    used = set(code.co_names)
+    registers = "register" in used and not used.isdisjoint({"gym", "gymnasium"})
+    if used.isdisjoint(_PROCESS_SET_UP) and not registers:
+        return set()
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "TO_BOOL"]
+    if any("BACKWARD" in each.opname for each in instructions):
+        return set()
+    return {
+        before.argval
+        for before, each in itertools.pairwise(instructions)
+        if before.opname in ("LOAD_GLOBAL", "LOAD_ATTR") and each.opname.startswith("POP_JUMP")
+    }
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """Itself, and all the code that is written inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -64,4 +98,4 @@ def _of(code: CodeType) -> Assignments:
         after_operator = each.opname == "BINARY_OP" or (
             after_operator and not each.opname.startswith(("STORE", "CALL"))
         )
-    return Assignments(frozenset(names), frozenset(incremented))
+    return Assignments(frozenset(names), frozenset(incremented), frozenset(names & _tested(code)))

@@ -16,7 +16,7 @@ from registry.declarations import declaration_of
 from snapshot.codec.code.names import MAIN
 from snapshot.codec.interpreter import collector_paused
 from snapshot.core.program_names import ProgramName
-from snapshot.program import assignments, exclusions, import_hook, owners
+from snapshot.program import assignments, exclusions, import_hook, owners, users_code
 from snapshot.program.fingerprint import SCALARS
 from snapshot.program.watch import Watch
 from snapshot.ray_compat import worker_process
@@ -37,7 +37,7 @@ class Baseline:
         actor: The instance, in an actor's process.
         late: The run has begun already, as in a plain actor at its first save.
         frame: The frame of the loop. The globals that it assigns are not program state.
-        variables_are_saved: `store.range` saves that frame's variables as the root.
+        variables_are_saved: `store.range` saves that frame's own variables as the root instead.
     """
 
     @collector_paused()
@@ -63,12 +63,12 @@ class Baseline:
         self._received = len(worker_process.received_classes())
         if frame and variables_are_saved and frame.f_code.co_name == "<module>":
             self._unwatched = frame.f_globals
-        elif frame:
+        elif frame and not variables_are_saved:
             self.leave_to(frame)
         index.wake()
         if not self.is_off:
             for name, module in list(sys.modules.items()):
-                if type(name) is str and owners.is_watched(name):
+                if type(name) is str and users_code.is_watched(name):
                     self.watch_module(module)
             self.watch(owners.received(self._actor_type))
             import_hook.listen(self)
@@ -110,12 +110,17 @@ class Baseline:
         elif not self.is_off:
             self.watch(owners.defined_in(MAIN, vars(sys.modules[MAIN])))
 
-    def leave_to(self, frame: FrameType) -> None:
-        """Pass over the globals that this frame has yet to assign, unless a function does too."""
+    def leave_to(self, frame: FrameType) -> set[str]:
+        """Pass over the globals that this frame has yet to assign, unless a function does too.
+
+        Returns those that an earlier call passed over, and that the frame is done assigning.
+        """
         space, code = frame.f_globals, frame.f_code
         codes = [code, *(function.__code__ for function in owners.functions_in(space.values()))]
         own = assignments.still_to_come(frame) - assignments.by_functions(codes, but=[code]).names
-        self._frame_names.setdefault(id(space), set()).update(own)
+        passed_over = self._frame_names.setdefault(id(space), set())
+        passed_over.update(own)
+        return passed_over - own
 
     def relevant(self, types: Iterable[type] = ()) -> list[Watch]:
         """The user's own, and the libraries' classes among `types` and their bases."""
@@ -131,6 +136,10 @@ class Baseline:
         """The names that have changed, and are not state yet."""
         owner = watch.owner
         names = watch.differing(self._passed_over(watch))
+        if flags := {name for name in names if owner.members().get(name) is True}:
+            # The set-up that such a flag guards has to run again in a new process.
+            watch.rebase(guards := flags & watch.assignments().guards)
+            names -= guards
         if names and owner.key == MAIN and _is_interactive():
             names = {
                 name
@@ -181,11 +190,13 @@ class Baseline:
         """A copy may have left the driver after a change. A late baseline may follow one."""
         owner = watch.owner
         is_rays = owner.key.endswith(("@actor", "@remote"))
-        assigned = watch.assignments().names if late else frozenset()
+        assigned, _, guards = watch.assignments() if late else assignments.by_functions(())
         for name in (*watch.fixed, *watch.fingerprints):
             value = owner.members().get(name)
-            if not owner.may_hold_state(name) or (
-                name in watch.fixed and type(value) not in (*SCALARS, tuple, frozenset)
+            if (
+                not owner.may_hold_state(name)
+                or (value is True and name in guards)
+                or (name in watch.fixed and type(value) not in (*SCALARS, tuple, frozenset))
             ):
                 continue
             likely = name in assigned or rng.is_rng(value) or type(value).__name__ == "count"

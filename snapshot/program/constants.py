@@ -1,12 +1,10 @@
-"""The numbers, text and paths among a frame's variables that its loop never changes.
-
-They are the script's settings, so today's values win at a resume.
-"""
+"""The numbers, text and paths that a run never changes. Today's values win at a resume."""
 
 import argparse
 import dataclasses
 import reprlib
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import PurePath
 from types import SimpleNamespace
@@ -19,11 +17,14 @@ from snapshot.codec.overwriting.keeping import is_only_attributes
 from snapshot.core import paths
 from snapshot.errors import Notice
 from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.program.watch import Watch
 
 CHANGED_CONSTANT = "changed-constant"
 
 _MOST_MEMBERS = 256
 _DEPTH = 4
+_IMPORTED = time.monotonic()
+_LONGEST_IMPORTS = 60
 
 
 class _Scalar(NamedTuple):
@@ -63,7 +64,7 @@ class Constants:
                 holder is not None and name not in _members(holder) and path not in self._changed
             )
             if path in constants and path in saved:
-                if not _is_same(saved[path].value, value):
+                if not (_is_same(saved[path].value, value) or _is_a_clock_reading(value)):
                     was, now = reprlib.repr(saved[path].value), reprlib.repr(value)
                     reason = f"was {was} and is now {now}, which is used: the loop never changed it"
                     notices.append(Notice(path, "", reason, CHANGED_CONSTANT))
@@ -74,6 +75,33 @@ class Constants:
                 holder[name] = value
             else:
                 object.__setattr__(holder, name, value)
+        return notices
+
+
+class GlobalConstants:
+    """The same for each settings object in the program state, such as a global `args`."""
+
+    def __init__(self, watches: Iterable[Watch]) -> None:
+        self._followed = {
+            f"{watch.owner.key}:{name}": (watch, name, Constants({name: value}))
+            for watch in watches
+            for name in watch.fingerprints
+            if _is_settings(value := watch.owner.members().get(name), _DEPTH) and _members(value)
+        }
+
+    def record(self) -> dict[str, Any]:
+        records = {
+            key: constants.record({name: watch.owner.members().get(name)})
+            for key, (watch, name, constants) in self._followed.items()
+            if name in watch.state
+        }
+        return {"globals": records} if records else {}
+
+    def put_back(self, record: Mapping[str, Any]) -> list[Notice]:
+        notices = []
+        for key, (watch, name, constants) in self._followed.items():
+            if saved := record.get("globals", {}).get(key):
+                notices += constants.put_back({name: watch.owner.members().get(name)}, saved)
         return notices
 
 
@@ -127,6 +155,14 @@ def _is_same(one: Any, other: Any) -> bool:
     return one is other or (
         type(one) is type(other) and (one == other or (one != one and other != other))
     )
+
+
+def _is_a_clock_reading(value: Any) -> bool:
+    """As in `start = time.time()`. A whole number is not taken for one, since it may be a seed."""
+    if type(value) is not float or value.is_integer():
+        return False
+    age = time.monotonic() - _IMPORTED + _LONGEST_IMPORTS
+    return any(0 <= now - value <= age for now in (time.time(), time.monotonic()))
 
 
 def _is_record(obj: object) -> bool:

@@ -55,7 +55,7 @@ def _at_start() -> frozenset[tuple[bytes, bytes]]:
         return frozenset()
 
 
-def _is_users_file(file: object) -> bool:
+def is_users_file(file: object) -> bool:
     if not isinstance(file, str) or file.startswith((*_LIBRARIES, "<frozen")):
         return False
     return "site-packages" not in file and "dist-packages" not in file
@@ -65,7 +65,7 @@ def _is_users_module(module: object) -> bool:
     if not issubclass(type(module), ModuleType):
         return False
     names = object.__getattribute__(module, "__dict__")  # A lazy module stays unloaded.
-    return names.get("__name__") == "__main__" or _is_users_file(names.get("__file__"))
+    return names.get("__name__") == "__main__" or is_users_file(names.get("__file__"))
 
 
 def _code_in(roots: list[Any]) -> Iterator[CodeType]:
@@ -83,7 +83,7 @@ def _code_in(roots: list[Any]) -> Iterator[CodeType]:
             left += item.co_consts
         elif kind is FunctionType:
             left.append(vars(item).get("__wrapped__"))
-            if _is_users_file(item.__code__.co_filename):
+            if is_users_file(item.__code__.co_filename):
                 left += [item.__code__, *_used_by(item)]
         elif kind in (staticmethod, classmethod):
             left.append(item.__func__)
@@ -115,7 +115,7 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
 
 def _written_by(code: CodeType) -> set[str]:
     """The names that it assigns to; if it computes some, all that it spells and does not read."""
-    if "environ" not in code.co_names or not _is_users_file(code.co_filename):
+    if "environ" not in code.co_names or not is_users_file(code.co_filename):
         return set()
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     written, computes = set(), False

@@ -7,7 +7,8 @@ import io
 import os
 import pickle
 import sys
-from types import BuiltinFunctionType, FunctionType, GeneratorType, ModuleType
+from contextlib import suppress
+from types import BuiltinFunctionType, CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,15 @@ import numpy as np
 from registry import Registrar, index, losses, products
 from snapshot._native import checksum, memory_at
 from snapshot.codec import remedies
+from snapshot.codec.counters import counters_held
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
+from snapshot.program.users_code import is_users_file
 from snapshot.ray_compat import actor_classes, if_imported
 
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 _CODE = (
     type,
@@ -163,6 +167,13 @@ class _Hasher(pickle.Pickler):
         return slice, (cls.__name__,), (maker, args, state, [*(items or ())], [*(entries or ())])
 
     def _reduce(self, obj: Any, cls: type) -> Any:
+        if cls in (staticmethod, classmethod):
+            return None, (obj.__func__,)
+        if cls is FunctionType and _is_users(obj.__code__):
+            return None, (obj.__name__,), _what_tells_apart(obj)
+        if cls is GeneratorType and _is_users(obj.gi_code) and (frame := obj.gi_frame):
+            scalars = [each for each in frame.f_locals.values() if type(each) in SCALARS]
+            return [frame.f_lasti, *scalars]
         if is_code(obj):
             return (
                 getattr(obj, "__name__", None)
@@ -188,7 +199,23 @@ class _Hasher(pickle.Pickler):
             with set_while(losses.listener, lambda reason: None):
                 if (state := rule.get_state(obj)) is not NotImplemented:
                     return None, (), state
-        return obj.__reduce_ex__(5)
+        with counters_held(obj):
+            return obj.__reduce_ex__(5)
+
+
+def _is_users(code: CodeType) -> bool:
+    return is_users_file(code.co_filename) and not code.co_filename.startswith(_PACKAGE)
+
+
+def _what_tells_apart(function: FunctionType) -> list[object]:
+    """Two functions of one name: their closures, and for lambdas their code."""
+    code, found = function.__code__, list[object]()
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # The variable has not been assigned yet.
+            found.append(cell.cell_contents)
+    if code.co_name == "<lambda>":
+        found += [code.co_code, *(each for each in code.co_consts if type(each) in SCALARS)]
+    return found
 
 
 def _checksums(array: np.ndarray) -> list[bytes]:

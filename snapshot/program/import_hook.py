@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from snapshot.program import owners
+from snapshot.program import users_code
 
 listeners: "weakref.WeakSet[Any]" = weakref.WeakSet()
 """Each has `watch_module(module)`."""
@@ -28,7 +28,7 @@ class _ReportingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not listeners or not owners.is_watched(name) or self not in sys.meta_path:
+        if not listeners or not users_code.is_watched(name) or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):

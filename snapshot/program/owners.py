@@ -1,10 +1,6 @@
 """Finds the modules, classes and functions that can hold program state."""
 
-import functools
 import inspect
-import os
-import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,17 +10,8 @@ from typing import Any
 
 from snapshot.codec.code import names, worker_main
 from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.program.users_code import is_users, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
-
-_FRAMEWORKS = """
-    IPython PIL _pytest aiohttp cloudpickle cv2 flax google grpc jax jaxlib matplotlib networkx
-    numpy optax pandas pip pkg_resources polars pyarrow pydantic pytest ray registry rich scipy
-    setuptools snapshot sympy tensorboard tensorflow torch tqdm transformers triton
-"""
-UNWATCHED = frozenset({*_FRAMEWORKS.split(), *sys.stdlib_module_names})
-"""Packages whose classes keep caches, and are too many to look through at each start."""
-
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,24 +72,6 @@ class Owner:
         return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
-def is_watched(module: str) -> bool:
-    return module.partition(".")[0] not in UNWATCHED
-
-
-def is_users(namespace: Mapping[str, Any]) -> bool:
-    """Whether these are the globals of the main script, or of a module that was not installed."""
-    name, file = namespace.get("__name__"), namespace.get("__file__")
-    if name == names.MAIN:
-        return not (worker_process.is_worker() and namespace is vars(sys.modules[name]))
-    return type(name) is str and type(file) is str and is_watched(name) and _is_users_file(file)
-
-
-@functools.cache
-def _is_users_file(file: str) -> bool:
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.split(os.sep))
-    return file.endswith(".py") and not installed and not file.startswith(_STANDARD_LIBRARY)
-
-
 def of_module(namespace: dict[str, Any]) -> Iterator[Owner]:
     """Of a library's module, only its classes."""
     name, users = namespace.get("__name__", ""), is_users(namespace)
@@ -138,6 +107,10 @@ def of_class(cls: type, users: bool = True, copy: bool = False) -> Iterator[Owne
     for name, value in list(vars(cls).items()):
         if issubclass(type(value), type) and value.__qualname__ == f"{cls.__qualname__}.{name}":
             yield from of_class(value, users, copy)
+        elif users and not base:
+            method = value.__func__ if type(value) in (staticmethod, classmethod) else value
+            if type(method) is FunctionType and _has_variables(method, cls.__module__):
+                yield Owner(f"{key}.<{name}>", method, is_copy=copy)
 
 
 def local_to(frame: FrameType, code: Mapping[str, Any]) -> Iterator[Owner]:
@@ -186,11 +159,19 @@ def functions_in(values: Iterable[Any]) -> Iterator[FunctionType]:
 
 def _has_variables(function: FunctionType, module: str) -> bool:
     """Attributes, a closure or a default that can change, as a counter might be kept in."""
-    if function.__globals__.get("__name__") != module:
+    home = function.__globals__
+    # A function from another module counts if it was made there for this one.
+    if home.get("__name__") != module and (
+        "<locals>" not in function.__code__.co_qualname
+        or not is_users(home)
+        or any(each is function for each in list(home.values()))
+    ):
         return False
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     mutable = any(
         not isinstance(each, tuple) and type(each) not in SCALARS and not is_code(each)
         for each in defaults
     )
-    return bool(vars(function) or function.__closure__ or mutable)
+    names = (*vars(function), *function.__code__.co_freevars)
+    names_itself = function.__name__ in function.__code__.co_names  # As in `f.calls = 0`.
+    return mutable or names_itself or any(not name.startswith("__") for name in names)

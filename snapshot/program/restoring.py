@@ -32,6 +32,8 @@ class Destination:
     classes: Collection[type] = ()
     is_fresh: bool = False
     """The root has only just been set up, so any of its actors may be refilled or ended."""
+    replaced: Collection[tuple[int, int]] = ()
+    """As for `codec.Overwrite`."""
     notices: list[Notice] = field(default_factory=list)
     homeless: dict[ProgramName, object] = field(default_factory=dict)
     """State whose class or function the program has not defined yet."""
@@ -54,7 +56,12 @@ class Destination:
             if today or self.root is not None:
                 protected = saved.protected() if saved else ()
                 overwrite = codec.Overwrite(
-                    self.root, today, in_place=in_place, protected=protected, classes=self.classes
+                    self.root,
+                    today,
+                    in_place=in_place,
+                    protected=protected,
+                    replaced=self.replaced,
+                    classes=self.classes,
                 )
             self.touched |= self.root is not None
             try:

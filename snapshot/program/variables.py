@@ -2,6 +2,7 @@
 
 import ctypes
 import inspect
+import os
 import sys
 from collections.abc import Collection, Mapping
 from types import FrameType
@@ -38,42 +39,41 @@ class Variables:
 
     def __init__(self, frame: FrameType, exclude: Collection[str], loop_id: int) -> None:
         self.frame = frame
-        self._exclude, self._loop = exclude, loop_id
-        self._modules = assignments.imports(frame.f_code)
+        self.exclude, self._loop = set(exclude), loop_id
+        self._module = frame.f_globals.get("__name__", "")
+        self._imports = assignments.imports(frame.f_code) - {self._module}
 
     def read(self) -> dict[str, Any]:
         variables = read_frame(self.frame).items()
         return {name: value for name, value in variables if self._is_state(name, value)}
 
     def code(self) -> dict[str, Any]:
-        return {name: value for name, value in read_frame(self.frame).items() if is_code(value)}
+        variables = read_frame(self.frame).items()
+        return {name: value for name, value in variables if is_code(value) and self._is_own(name)}
 
-    def write(self, values: Mapping[str, Any]) -> None:
-        """A name that is left alone today stays so, whatever was saved under it."""
+    def write(self, values: Mapping[str, Any], rebound: Mapping[str, Any]) -> None:
+        """A name that is left alone today stays so, unless the loop had `rebound` it."""
         today, code = read_frame(self.frame), self.frame.f_code
         own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
         is_function = bool(code.co_flags & inspect.CO_OPTIMIZED)
-        wanted = {
-            name: value
-            for name, value in values.items()
-            if self._is_state(name, today.get(name)) and (name in own or not is_function)
-        }
-        write_frame(self.frame, wanted)
+        wanted = {name: values[name] for name in values if self._is_state(name, today.get(name))}
+        wanted |= {name: rebound[name] for name in rebound if self._is_own(name)}
+        write_frame(self.frame, {n: wanted[n] for n in wanted if n in own or not is_function})
+
+    def _is_own(self, name: str) -> bool:
+        is_dunder = name.startswith("__") and name.endswith("__")
+        if is_dunder or not name.isidentifier() or name in self.exclude or is_the_shells(name):
+            return False
+        return self.frame.f_code.co_name != "<module>" or not exclusions.is_excluded(
+            ProgramName(self._module, name), exclusions.patterns.keys() - {"*"}
+        )
 
     def _is_state(self, name: str, value: Any) -> bool:
-        module = self.frame.f_globals.get("__name__", "")
-        is_dunder = name.startswith("__") and name.endswith("__")
-        if is_dunder or not name.isidentifier() or name in self._exclude or is_the_shells(name):
-            return False
-        if self.frame.f_code.co_name == "<module>" and exclusions.is_excluded(
-            ProgramName(module, name), exclusions.patterns.keys() - {"*"}
-        ):
+        if not self._is_own(name):
             return False
         if type(value) in SCALARS:
             return True
-        if is_code(value) or is_tool(value) or id(value) == self._loop:
+        if is_code(value) or is_tool(value) or value is os.environ or id(value) == self._loop:
             return False
-        imported = (
-            getattr(sys.modules.get(each), "__dict__", {}) for each in self._modules - {module}
-        )
+        imported = (getattr(sys.modules.get(each), "__dict__", {}) for each in self._imports)
         return not any(each.get(name) is value for each in imported)

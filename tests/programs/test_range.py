@@ -141,7 +141,8 @@ def test_a_variable_that_cannot_be_saved_is_named_before_the_first_step(tmp_path
 def test_one_that_the_loop_makes_is_named_after_the_first_step(tmp_path):
     def loop():
         for step in snapshot.Store(tmp_path).range(1000, every=500):
-            feed = (each for each in range(step + 2))
+            if step == 0:
+                feed = (each for each in range(1000))
             assert next(feed) == step
 
     with pytest.raises(snapshot.UnserializableError, match=r"exclude=\['feed'\]"):

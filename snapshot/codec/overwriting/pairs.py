@@ -5,6 +5,7 @@ The live graph is encoded too, so that one rule says what the members of both ar
 
 import itertools
 import marshal
+import os
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -88,6 +89,7 @@ class Overwrite:
         root: None if the root is to be a new object.
         in_place: The root is an actor's instance, which was saved without its class.
         protected: The ids of objects that must stay as they are.
+        replaced: The ids of a holder and a member that must not be filled as that member.
         classes: Local classes that stand for the saved ones of the same name.
     """
 
@@ -98,10 +100,11 @@ class Overwrite:
         *,
         in_place: bool = False,
         protected: Collection[int] = (),
+        replaced: Collection[tuple[int, int]] = (),
         classes: Collection[type] = (),
     ) -> None:
         self._root, self._program = root, dict(program or {})
-        self._protected, self._classes = protected, classes
+        self._protected, self._replaced, self._classes = protected, replaced, classes
         self._graphs = [_encode(list(self._program.values()))] if self._program else []
         if root is not None:
             self._graphs.insert(0, _encode(root, in_place=in_place))
@@ -125,7 +128,7 @@ class Overwrite:
         pairing = _Pairing(saved, blobs, self._protected)
         if self._root is not None:
             live = _LiveStream(self._graphs[0])
-            pairing.walk(live, [(saved.root.term, live.part.root.term)])
+            pairing.walk(live, [(saved.root.term, live.part.root.term)], self._replaced)
         if self._program:
             live, terms = _LiveStream(self._graphs[-1]), saved_values(saved)
             today = live.part.items(live.part.root.term)
@@ -156,19 +159,32 @@ class _Pairing:
         self._pairs: dict[int, _Pair] = {}
         self._products: dict[int, object] = {}
         self._seen_terms: set[int] = set()
-        self._seen_objects = set(protected)
+        self._seen_objects = {*protected, id(os.environ)}
         self._moved: dict[int, np.ndarray] = {}
 
-    def walk(self, live: _LiveStream, starts: list[tuple[Any, Any]]) -> None:
-        pending, claimed = deque(starts), set[object]()
+    def walk(
+        self,
+        live: _LiveStream,
+        starts: list[tuple[Any, Any]],
+        replaced: Collection[tuple[int, int]] = (),
+    ) -> None:
+        pending, claimed = deque((0, *start) for start in starts), set[object]()
+        entered: set[tuple[int, int]] = set()
         while pending:
-            term, other = pending.popleft()
+            holder, term, other = pending.popleft()
             if type(term) is not Term or type(other) is not Term or other.id not in live.objects:
                 continue
             obj = live.objects[other.id]
             if term.id in self._seen_terms or id(obj) in self._seen_objects:
                 continue
             if (term.kind, term.constructor) != (other.kind, other.constructor):
+                continue
+            if (holder, id(obj)) in replaced:  # Its members may still be the first ones.
+                is_new, is_open = (term.id, other.id) not in entered, term.constructor in _KEPT
+                entered.add((term.id, other.id))
+                if is_new and is_open and not rng.is_rng(obj) and not products.state_rule(obj):
+                    ours = describe(Value(self._saved, term))
+                    pending += _members(ours, describe(Value(live.part, other)), obj)
                 continue
             self._seen_terms.add(term.id)
             self._seen_objects.add(id(obj))
@@ -238,11 +254,11 @@ class _Pairing:
         return Pairs(self._pairs, Spares(spares, _is_same_call), live_ids)
 
 
-def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[Any, Any]]:
-    yield from zip(ours.items, theirs.items, strict=False)
+def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[int, Any, Any]]:
+    yield from zip(itertools.repeat(id(obj)), ours.items, theirs.items, strict=False)
     for step, term in ours.entries.items():
         if step not in _NOT_STATE or rng.is_rng(obj):
-            yield term, theirs.entries.get(step)
+            yield id(obj), term, theirs.entries.get(step)
 
 
 def _memory_of(obj: Any) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from types import MemberDescriptorType, MethodType
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from registry import products
 from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of, version_mismatch
+from snapshot.codec.counters import counters_held
 from snapshot.errors import RestoreError
 
 
@@ -61,7 +62,7 @@ def is_dataclass_default(method: object) -> bool:
 
 def capture(obj: object) -> Any:
     """The state of `obj`, whose class need not be declared."""
-    with working_on(obj):
+    with working_on(obj), counters_held(obj):
         default = is_dataclass_default(type(obj).__getstate__)
         state = object.__getstate__(obj) if default else obj.__getstate__()
     return stripped(state, declaration_of(type(obj)).transient)
@@ -149,7 +150,8 @@ def replace_attributes(obj: object, attributes: dict[str, Any]) -> None:
     """Leave `obj` with exactly these attributes, past any `__setattr__`."""
     getattr(obj, "__dict__", {}).clear()
     for name in every_attribute(obj):
-        object.__delattr__(obj, name)
+        with suppress(AttributeError):  # A class attribute may hide a slot of a base.
+            object.__delattr__(obj, name)
     set_attributes(obj, attributes)
 
 

@@ -22,13 +22,14 @@ from snapshot.program.watch import Watch
 CHANGED_CONSTANT = "changed-constant"
 
 _MOST_MEMBERS = 256
+_MOST_TYPED = 16
 _DEPTH = 4
 _IMPORTED = time.monotonic()
 _LONGEST_IMPORTS = 60
 
 
 class _Scalar(NamedTuple):
-    """A scalar, and where it is kept."""
+    """A scalar or a copy of a short sequence of them, and where it is kept."""
 
     holder_path: str
     name: str
@@ -58,16 +59,17 @@ class Constants:
         saved, constants = _settings(holders), set(record["constants"])
         self._changed = set(record["changed"])
         notices = []
-        for path, (holder_path, name, value) in self._today.items():
+        for path, (holder_path, name, value) in list(self._today.items()):
             holder = holders.get(holder_path)
             is_new = (
                 holder is not None and name not in _members(holder) and path not in self._changed
             )
             if path in constants and path in saved:
                 if not (_is_same(saved[path].value, value) or _is_a_clock_reading(value)):
-                    was, now = reprlib.repr(saved[path].value), reprlib.repr(value)
-                    reason = f"was {was} and is now {now}, which is used: the loop never changed it"
-                    notices.append(Notice(path, "", reason, CHANGED_CONSTANT))
+                    notices.append(_changed(path, saved[path].value, value))
+                if not _is_scalar(value):
+                    self._today[path] = saved[path]
+                    continue
             elif not is_new:
                 self._changed.add(path)
                 continue
@@ -135,6 +137,8 @@ def _each_setting(holders: dict[str, Any]) -> Iterator[tuple[str, _Scalar]]:
         for name, value in _members(holder).items():
             if _is_scalar(value):
                 yield _path(path, holder, name), _Scalar(path, name, value)
+            elif _looks_typed(value):
+                yield _path(path, holder, name), _Scalar(path, name, value[:])
 
 
 def _path(at: str, holder: object, name: str) -> str:
@@ -154,6 +158,28 @@ def _is_scalar(value: object) -> bool:
 def _is_same(one: Any, other: Any) -> bool:
     return one is other or (
         type(one) is type(other) and (one == other or (one != one and other != other))
+    )
+
+
+def _changed(path: str, saved: object, today: object) -> Notice:
+    outcome = (
+        "which is used: the loop never changed it"
+        if _is_scalar(today)
+        else "but the saved one is used: to use today's, exclude it"
+    )
+    reason = f"was {reprlib.repr(saved)} and is now {reprlib.repr(today)}, {outcome}"
+    return Notice(path, "", reason, CHANGED_CONSTANT)
+
+
+def _looks_typed(value: Any) -> bool:
+    """A short list or tuple as a person writes one. It is restored, so an edit needs a warning."""
+    return (
+        type(value) in (list, tuple)
+        and 0 < len(value) <= _MOST_TYPED
+        and all(
+            type(each) in SCALARS and (type(each) is not float or len(repr(each)) < 10)
+            for each in value
+        )
     )
 
 

@@ -128,6 +128,20 @@ def test_a_field_of_global_settings_that_the_run_never_changed_is_todays(tmp_pat
     assert run(tmp_path, source, "edited") == "Namespace(stop=10, rate=1)"
 
 
+def test_an_edited_list_is_restored_with_a_warning(tmp_path):
+    source = """
+        milestones = [6] if EDITED else [100]
+        with warnings.catch_warnings(record=True, action="always") as seen:
+            for step in store.range(8, every=2, exclude=["EDITED", "seen"]):
+                maybe_die(step)
+        print(milestones, *(each.message for each in seen))
+    """
+    killed(tmp_path, source, 5)
+    assert run(tmp_path, source, "edited").startswith(
+        "[100] changed-constant: milestones was [100] and is now [6], but the saved one is used"
+    )
+
+
 def test_the_environment_is_neither_saved_nor_restored(tmp_path, monkeypatch):
     source = """
         env = os.environ

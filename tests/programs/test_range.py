@@ -121,7 +121,8 @@ def test_settings_that_the_loop_never_changed_are_todays_and_are_reported(tmp_pa
     """
     killed(tmp_path, source, 5)
     printed = run(tmp_path, source, "edited")
-    assert printed == "True 1.0 [False] flag ['variable'] run-True 8 ['EDITED', 'args.out', 'name']"
+    reported = ["EDITED", "args.out", "args.sizes", "name"]
+    assert printed == f"True 1.0 [False] flag ['variable'] run-True 8 {reported}"
 
 
 def test_a_variable_that_cannot_be_saved_is_named_before_the_first_step(tmp_path):

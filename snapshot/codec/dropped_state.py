@@ -15,6 +15,7 @@ from registry.attributes import every_attribute
 from registry.declarations import declaration_of
 from registry.rng import is_rng
 from snapshot.codec.code.names import type_name
+from snapshot.codec.copied_state import CopiedState
 from snapshot.codec.counters import counters_held
 from snapshot.codec.types.instance_state import is_dataclass_default, own_method
 from snapshot.core import paths
@@ -47,6 +48,7 @@ class DroppedState:
 
     def __init__(self) -> None:
         self._dropped: list[_Dropped] = []
+        self._copied = CopiedState()
         self._in_vain: Counter[tuple[type, str]] = Counter()
         self._found: Counter[tuple[type, str]] = Counter()
         self._is_sought: dict[type, bool] = {}
@@ -76,6 +78,7 @@ class DroppedState:
             state = saved[-1] if type(saved[-1]) is dict else {}
             for name, value in every_attribute(obj).items():
                 if not (type(value) in ATOMS or state.get(name) is value or name in transient):
+                    self._copied.compare(obj, name, value, state.get(name))
                     self._look_into(obj, name, value, saved)
         except (RecursionError, MemoryError):
             raise
@@ -107,8 +110,9 @@ class DroppedState:
 
     def notices(self, memo: Any, externals: Sequence[object]) -> list[tuple[object, Notice]]:
         """With their holders. What the stream has by another way is not lost."""
+        copied = self._copied.notices(memo)
         if not self._dropped:
-            return []
+            return copied
         written = memo.copy()
         actors = {each for each in externals if _is_handle(each)}
         found: dict[tuple[int, str], tuple[object, Notice]] = {}
@@ -118,7 +122,7 @@ class DroppedState:
                 continue
             if not (_is_handle(value) and (value in actors or _is_own_actor(value))):
                 found.setdefault((id(each.holder), each.attribute), (each.holder, _notice(each)))
-        return list(found.values())
+        return [*found.values(), *copied]
 
 
 def _notice(dropped: _Dropped) -> Notice:

@@ -10,13 +10,14 @@ from snapshot.errors import Notice, SnapshotAdvice, SnapshotWarning
 
 DROPPED_STATE = "dropped-state"
 """Notices of this name are listed among a snapshot's losses too."""
+COPIED_STATE = "copied-state"
 REBOUND_VARIABLE = "rebound-variable"
 UNREACHED_ACTORS = "unreached-actors"
 NEW_ATTRIBUTE = "new-attribute"
 CHANGED_OPTIONS = "changed-options"
 UNSAVED_STATE = "unsaved-state"
 
-_OF_A_CLASS = (DROPPED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
+_OF_A_CLASS = (DROPPED_STATE, COPIED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
 """Their reasons name a class. One warning stands for all of its instances."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -1,5 +1,6 @@
 """The ways in which real scripts keep state: each resumes exactly, or is warned of."""
 
+import copy
 import itertools
 import os
 import warnings
@@ -275,6 +276,22 @@ def test_a_getstate_that_reads_a_count_does_not_move_it(tmp_path):
     next(numbering.ids)
     snapshot.save(numbering, tmp_path / "file")
     assert next(numbering.ids) == next(snapshot.load(tmp_path / "file").ids) == 1
+
+
+class Problem:
+    def __init__(self, task):
+        self.task, self.own = task, [0]
+
+    def __getstate__(self):
+        return copy.deepcopy(vars(self))
+
+
+def test_a_getstate_that_copies_a_shared_value_is_warned_of(tmp_path):
+    task = {"level": 1}
+    assert not snapshot.save([Problem(task)], tmp_path / "alone").warnings
+    with pytest.warns(snapshot.SnapshotAdvice, match=r"^copied-state: \[0\].task") as seen:
+        snapshot.save([Problem(task), task], tmp_path / "shared")
+    assert len(seen) == 1
 
 
 class Terminal:

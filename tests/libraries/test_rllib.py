@@ -267,7 +267,7 @@ def test_trouble_with_remote_runners_is_named_and_leaves_none_behind(cluster, tm
     del failure  # Held until now: its traceback keeps the handles alive.
 
     group._remote_args["num_cpus"] = 1000
-    with pytest.raises(RestoreError, match=r"env runners need 1000 CPU"):
+    with pytest.raises(RestoreError, match=r"CPU +1000 needed, .* RLlib env runners"):
         snapshot.clone(group)
 
     def remotely(function):
@@ -278,7 +278,7 @@ def test_trouble_with_remote_runners_is_named_and_leaves_none_behind(cluster, tm
         snapshot.save(algorithm, tmp_path / "s")
 
     group.foreach_env_runner_async(lambda runner: time.sleep(600))
-    with pytest.raises(SnapshotError, match=r"env runner 1 did not answer in 1.0 s"):
+    with pytest.raises(SnapshotError, match=r"env runner 1 was still running .* after 1"):
         snapshot.save(algorithm, tmp_path / "s", timeout=1)
     group._worker_manager.clear()
 

@@ -8,6 +8,7 @@ import pkgutil
 import random
 import tempfile
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import examples.poet
 import snapshot
 from benchmarks import timing
-from snapshot.actors.runtime.state import runtime
+from snapshot.actors.runtime import state
 from snapshot.program import process, saving
 from snapshot.program.baseline import Baseline
 
@@ -36,9 +37,9 @@ class Member:
         Member.steps += 1
         return SETTINGS["rate"] * RNG.random()
 
-    def added_in_an_actor(self) -> float:
+    def added_in_an_actor(self) -> str:
         import_examples()
-        return added(self, runtime.baseline)
+        return added(self, state.runtime.baseline)
 
 
 def import_examples() -> None:
@@ -47,22 +48,22 @@ def import_examples() -> None:
             importlib.import_module(module.name)
 
 
-def added(obj: object, baseline: Baseline | None) -> float:
-    """Seconds for each encode, with program state and settings less without."""
+def added(obj: object, baseline: Baseline) -> str:
+    """The search alone, and all that an encode gains: the search, the state and the settings."""
 
-    def with_state() -> Any:
-        return saving.encode(obj, baseline, in_place=True), process.capture(obj)
+    def search() -> Any:
+        baseline.refresh()
+        return list(baseline.changed([type(obj)]))
 
-    medians = timing.medians(
-        {
-            "with": lambda: timing.seconds_each(with_state, 20),
-            "without": lambda: timing.seconds_each(
-                lambda: saving.encode(obj, None, in_place=True), 20
-            ),
-        },
-        rounds=15,
-    )
-    return medians["with"] - medians["without"]
+    works = {
+        "search": search,
+        "with": lambda: (saving.encode(obj, baseline, in_place=True), process.capture(obj)),
+        "without": lambda: saving.encode(obj, None, in_place=True),
+    }
+    timed = {name: partial(timing.seconds_each, work, 20) for name, work in works.items()}
+    ms = {name: 1000 * seconds for name, seconds in timing.medians(timed, rounds=15).items()}
+    gain = ms["with"] - ms["without"]
+    return f"the search takes {ms['search']:.2f} ms, and a save gains {gain:.2f} ms"
 
 
 def main() -> None:
@@ -73,11 +74,11 @@ def main() -> None:
     print(f"Taking the baseline, once: {1000 * (time.perf_counter() - began):.0f} ms")
     member, actor = Member(), snapshot.actor(Member).remote()
     member.step(), ray.get(actor.step.remote())
-    print(f"Added to a save in the driver: {1000 * added(member, baseline):.2f} ms")
-    print(f"Added in an actor: {1000 * ray.get(actor.added_in_an_actor.remote()):.2f} ms")
+    print(f"In the driver: {added(member, baseline)}")
+    print(f"In an actor: {ray.get(actor.added_in_an_actor.remote())}")
 
     globals()["TABLE"] = np.ones(1 << 25)
-    print(f"With an unchanged global of 256 MiB: {1000 * added(member, Baseline()):.0f} ms")
+    print(f"With an unchanged global of 256 MiB: {added(member, Baseline())}")
     with tempfile.TemporaryDirectory() as folder:
         store = snapshot.Store(folder)
         print(f"Its snapshot: {store.save(store.load_or(Member)).total_bytes:,} bytes")

@@ -154,6 +154,8 @@ class Baseline:
             if watch in self._late_libraries:
                 self._late_libraries.remove(watch)
                 self.unverified.update(self._unverified(watch, late=True))
+            if watch.is_untouched():
+                continue
             watch.state |= self.differing(watch)
             if watch.state:
                 passed_over = self._passed_over(watch)

@@ -10,7 +10,7 @@ from typing import Any
 
 from snapshot.codec.code import names, worker_main
 from snapshot.program.fingerprint import SCALARS, is_code
-from snapshot.program.users_code import is_users, is_watched
+from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
 
 
@@ -109,7 +109,8 @@ def of_class(cls: type, users: bool = True, copy: bool = False) -> Iterator[Owne
             yield from of_class(value, users, copy)
         elif users and not base:
             method = value.__func__ if type(value) in (staticmethod, classmethod) else value
-            if type(method) is FunctionType and _has_variables(method, cls.__module__):
+            is_written = type(method) is FunctionType and is_users_file(method.__code__.co_filename)
+            if is_written and _has_variables(method, cls.__module__):
                 yield Owner(f"{key}.<{name}>", method, is_copy=copy)
 
 

@@ -44,6 +44,12 @@ class Watch:
             else:
                 self.fixed[name] = value
 
+    def is_untouched(self) -> bool:
+        """A quick test for the many owners that hold only code and scalars."""
+        if self.fingerprints or self.state:
+            return False
+        return list(map(id, list(self.owner.members().values()))) == self._ids
+
     def differing(self, skipped: Container[str] = ()) -> set[str]:
         """The names that are not as at the baseline, other than those that are state already."""
         members = self.owner.members()

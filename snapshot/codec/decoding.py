@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from registry import failures
@@ -29,7 +30,7 @@ from snapshot.errors import (
     SnapshotWarning,
     UnserializableError,
 )
-from snapshot.inspection.streams import parse_alone
+from snapshot.inspection.streams import ParsedStream, parse_alone
 from snapshot.storage import Progress, Vanished
 from snapshot.storage.blobs import Reader
 from snapshot.stream_format import stream
@@ -113,14 +114,14 @@ def decode(
     """
     program = program or ProgramRequest()
     data, blobs = reader.read_bytes(stream.STREAM_BLOB, progress), Blobs(reader, progress)
-    pairs = Pairs()
+    pairs, unmarked = Pairs(), partial(bytes, data)
     if overwrite or "program" in header:
         saved = parse_alone(header, reader)
         if overwrite:
             pairs, bindings = overwrite.pair(saved, blobs), overwrite.with_own_classes(bindings)
         if (substitutes := leaving_out(saved, program.names)) or pairs.by_term:
-            opcodes = saved.terms.slice(saved.terms.root(), substitutes, set(pairs.by_term))
-            data = b"".join([pickle.PROTO, bytes([stream.PROTOCOL]), opcodes, pickle.STOP])
+            data = _slice(saved, substitutes, set(pairs.by_term))
+            unmarked = partial(_slice, saved, substitutes, set())
     context = DecodeContext(
         blobs,
         Header.from_plain(program_needs(header)),
@@ -134,13 +135,21 @@ def decode(
         pairs.keep,
     )
     unpickler = Unpickler(io.BytesIO(data), context)
-    located = LoadPaths(unpickler, data, len(reader.sizes), context.header, path)
+    located = LoadPaths(unpickler, unmarked, len(reader.sizes), context.header, path)
     top = _unpickle(unpickler, context, located)
     reserve_hook_ids(top.get("next_hook", 0))
     context.hooks.add(into)
     values = {name: top["program"][name] for name in program.names}
     added = NewAttributes.of(context, located)
     return Decoded(top["value"], values, context.hooks, top["generators"], new_attributes=added)
+
+
+def _slice(
+    saved: ParsedStream, substitutes: dict[tuple[int, int], bytes], marked: set[int]
+) -> bytes:
+    """Its values have the same numbers in the memo, whichever of them are marked."""
+    opcodes = saved.terms.slice(saved.terms.root(), substitutes, marked)
+    return b"".join([pickle.PROTO, bytes([stream.PROTOCOL]), opcodes, pickle.STOP])
 
 
 def _unpickle(unpickler: Unpickler, context: DecodeContext, located: LoadPaths) -> dict[str, Any]:

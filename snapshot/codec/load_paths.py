@@ -24,7 +24,12 @@ class LoadPaths:
     """Finds a value's path by its number in the unpickler's memo, when one is asked for."""
 
     def __init__(
-        self, unpickler: pickle.Unpickler, stream: bytes, blobs: int, header: Header, base: str
+        self,
+        unpickler: pickle.Unpickler,
+        stream: Callable[[], bytes],
+        blobs: int,
+        header: Header,
+        base: str,
     ) -> None:
         self._unpickler, self._stream, self._blobs = unpickler, stream, blobs
         self._header, self._base = header, base
@@ -35,7 +40,7 @@ class LoadPaths:
 
     def locator(self) -> Callable[[list[int]], list[str]]:
         """From numbers to paths. It keeps no value alive."""
-        blobs = [self._stream, *[b""] * (self._blobs - 1)]
+        blobs = [self._stream(), *[b""] * (self._blobs - 1)]
         finder, base = PathFinder(blobs, self._header.to_plain()), self._base
         return lambda numbers: [paths.join(base, path) for path in finder.of_memoized(numbers)]
 

@@ -141,7 +141,7 @@ def test_settings_clocks_and_sets_are_no_differences(rehearse):
     found = rehearse(source, "--json").json
     expected = {"['began']", "['name']", "['history'][3]['elapsed']", "['history'][0]['when']"}
     assert expected <= set(paths(found["ignored"])) and found["changes"] == found["varying"] == []
-    assert {"began", "name"} == set(paths(found["warnings"]))
+    assert paths(found["warnings"]) == ["name"]
 
 
 def test_a_wrong_resume_shows_beside_a_clock(rehearse):
@@ -150,6 +150,13 @@ def test_a_wrong_resume_shows_beside_a_clock(rehearse):
     wrong, ignored = result.out.split("Ignored")
     assert SHOWN in wrong and "3 -> 1" in wrong and "['time']" in ignored
     assert "The resume is wrong" in result.out and result.out.replace("\n", "").isprintable()
+
+
+def test_a_clock_in_a_log_hides_no_other_field(rehearse):
+    body = "state.setdefault('over_time', []).append((time.time(), next(numbers)))"
+    script = loop(body, before="numbers = (n for n in range(9))")
+    found = rehearse(script, "--json", status=1).json
+    assert paths(found["changes"]) == ["['over_time'][2][1]", "['over_time'][3][1]"]
 
 
 def test_a_program_that_is_not_deterministic(rehearse):

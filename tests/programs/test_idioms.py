@@ -294,6 +294,29 @@ def test_a_getstate_that_copies_a_shared_value_is_warned_of(tmp_path):
     assert len(seen) == 1
 
 
+def test_a_resume_of_range_gives_the_paths_of_new_attributes_and_of_failures(tmp_path):
+    source = """
+        class Member:
+            def __init__(self, n):
+                self.n = n
+                {more}
+            def __setstate__(self, state):
+                assert not (EDITED and state["n"] == 2)
+                vars(self).update(state)
+        members = [Member(0)]
+        try:
+            for step in store.range(8, every=2):
+                maybe_die(step)
+                members.append(Member(step + 1))
+        except (snapshot.RestoreError, snapshot.SnapshotAdvice) as error:
+            print(str(error).splitlines()[0])
+    """
+    killed(tmp_path, source.format(more=""), 5)
+    assert run(tmp_path, source.format(more=""), "edited").startswith("['members'][2] cannot be")
+    printed = run(tmp_path, source.format(more="self.extra = 1"))
+    assert printed.startswith("new-attribute: ['members'][0].extra")
+
+
 class Terminal:
     __slots__ = ("name", "value")
 

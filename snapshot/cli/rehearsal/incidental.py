@@ -26,7 +26,7 @@ class IncidentalValues:
         if difference.is_generator:
             return False
         return (
-            is_named_as_a_clock(difference)
+            (change.verb == "changed" and is_named_as_a_clock(difference))
             or (self._is_a_reading(change.old) and self._is_a_reading(change.new))
             or _is_in_an_incidental_type(difference)
         )

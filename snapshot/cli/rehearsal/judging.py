@@ -52,16 +52,17 @@ def judge(
             "The program is not deterministic: two unbroken runs differ, so no resume can be "
             "shown to be exact."
         )
-        outcome.notes += [
-            f"{each.change.trail} is drawn from, and differs from run to run: seed it"
-            for each in progress
-            if each.key in unseeded
-        ]
     elif outcome.changes:
         outcome.finding = Finding.RESUME_DIFFERS
         outcome.message = "The resume is wrong: it differs where two unbroken runs agree."
     elif outcome.ignored:
         outcome.message = "The resumed run ends in the same state, but for the ignored values."
+    if outcome.varying or any(not each.is_setting for each in outcome.ignored):
+        outcome.notes += [
+            f"{each.change.trail} is drawn from, and differs from run to run: seed it"
+            for each in progress
+            if each.key in unseeded
+        ]
     if at == unbroken.folder.saves:
         outcome.notes.append("the kill came after the last save, so this shows only that it loads")
     elif all(each.is_generator or each.key[1:2] == (PROGRAM_STEP,) for each in progress):
@@ -94,4 +95,6 @@ def _starts(key: _Key) -> list[_Key]:
 
 
 def _unnumbered(key: _Key) -> _Key:
-    return tuple("[]" if step[1:-1].isdecimal() else step for step in key)
+    """Without the number of the entry. A later number is that of a field, and stays."""
+    numbers = [at for at, step in enumerate(key) if step[1:-1].isdecimal()]
+    return (*key[: numbers[0]], "[]", *key[numbers[0] + 1 :]) if numbers else key

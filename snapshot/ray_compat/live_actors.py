@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
-from ray._private import state, worker
-from ray.core.generated import gcs_pb2
+from snapshot.ray_compat import probe
+
+state = probe.module("ray._private.state")
+worker = probe.module("ray._private.worker")
+gcs_pb2 = probe.module("ray.core.generated.gcs_pb2")
 
 
 @dataclass(frozen=True)

@@ -24,14 +24,14 @@ NAMES = {
     "ray._private.state:state": """_connect_and_get_accessor _get_all_task_events get_actor_info
         get_max_resources_from_cluster_config""",
     "ray._private.worker": "_connect_or_shutdown_lock global_worker",
-    "ray._private.worker:Worker": """actor_id connected current_cluster_and_job
+    "ray._private.worker:Worker": """actor_id connected current_cluster_and_job current_job_id
         get_serialization_context mode node worker_id""",
     "ray._private.worker:connect": "core_worker gcs_client",
     "ray._raylet": "PythonFunctionDescriptor",
     "ray._raylet:CoreWorker": """add_object_out_of_scope_callback current_actor_is_asyncio
         current_actor_max_concurrency get_all_reference_counts get_current_task_id get_event_loop
         get_job_config serialize_object_ref""",
-    "ray._raylet:GlobalStateAccessor": "get_placement_group_info get_task_events",
+    "ray._raylet:GlobalStateAccessor": "get_actor_table get_placement_group_info get_task_events",
     "ray._raylet:InnerGcsClient": "internal_kv_del internal_kv_get internal_kv_put",
     "ray._raylet:ObjectRef": "call_site task_id",
     "ray._raylet:PythonFunctionDescriptor": "class_name",
@@ -50,11 +50,15 @@ NAMES = {
         _DYNAMIC_CLASS_TRACKER_BY_ID _class_setstate _dynamic_class_reduce
         _get_or_create_tracker_id _make_skeleton_class _make_skeleton_enum""",
     "ray.core.generated.common_pb2": "FAILED FINISHED RUNNING PlacementStrategy",
+    "ray.core.generated.common_pb2:Address": "worker_id",
+    "ray.core.generated.common_pb2:FunctionDescriptor": "python_function_descriptor",
+    "ray.core.generated.common_pb2:PythonFunctionDescriptor": "module_name",
     "ray.core.generated.common_pb2:Bundle": "label_selector unit_resources",
     "ray.core.generated.common_pb2:JobConfig": "ray_namespace runtime_env_info",
     "ray.core.generated.common_pb2:TaskInfoEntry": "actor_id func_or_class_name",
-    "ray.core.generated.gcs_pb2:ActorTableData": """ActorState is_detached label_selector
-        max_restarts name num_restarts ray_namespace required_resources state""",
+    "ray.core.generated.gcs_pb2:ActorTableData": """ActorState actor_id address class_name
+        function_descriptor is_detached label_selector max_restarts name num_restarts owner_address
+        ray_namespace required_resources state""",
     "ray.core.generated.gcs_pb2:PlacementGroupTableData": """REMOVED bundles is_detached name
         state strategy""",
     "ray.core.generated.gcs_pb2:TaskEvents": "state_updates task_info",

@@ -31,7 +31,7 @@ STABLE = {
 # These are only left out of something, so a Ray that lacks them does no harm.
 HARMLESS = {
     *("__ray_ready__", "__ray_shutdown__", "__ray_terminate__"),
-    *("__ray_tracing_wrapped__", "_ray_commit", "_ray_trace_ctx"),
+    *("__ray_tracing_wrapped__", "_ray_commit", "_ray_internal", "_ray_trace_ctx"),
 }
 
 
@@ -101,5 +101,5 @@ def test_the_probe_lists_the_names_in_use_and_no_others():
                     # An import would fail before the probe could say why: use `probe.module`.
                     assert not private_names(ast.unparse(node)), path
     owners = {place.partition(":")[2] for place in probe.NAMES}
-    assert not used - PROBED - owners - STABLE - HARMLESS
-    assert not PROBED - used
+    assert sorted(used - PROBED - owners - STABLE - HARMLESS) == []
+    assert sorted(PROBED - used) == []

@@ -54,7 +54,7 @@ def test_a_name_that_is_not_there_is_missed_in_every_kind_of_place(monkeypatch):
 
 def test_a_running_method_is_named_without_the_newer_call(cluster, monkeypatch, tmp_path):
     monkeypatch.delattr(state.GlobalState, "_get_all_task_events", raising=False)
-    assert probe._objection.__wrapped__() is None
+    assert probe._objection.__wrapped__(of_tune=False) is None
     box = PlainBox.remote()
     inside(box, lambda _: None)
     box.apply.remote(lambda _: time.sleep(1000))

@@ -10,9 +10,9 @@ from snapshot import inspection
 from snapshot.api.copy_state import endpoints
 from snapshot.codec.code.names import type_name
 from snapshot.core.catalog import Kind
+from snapshot.core.holdings import SCALARS
 from snapshot.errors import RestoreError
 from snapshot.pipeline.source import LoadSource
-from snapshot.program.fingerprint import SCALARS
 from snapshot.program.restoring import Destination
 
 _UNUSABLE = "The object given as into= is now unusable, until a load into it succeeds."

@@ -14,7 +14,7 @@ import numpy as np
 from registry.attributes import every_attribute
 from snapshot.api.frame_code import CodeFacts, Variable, value_of
 from snapshot.codec.code.names import type_name
-from snapshot.core.holdings import ATOMS, Holdings
+from snapshot.core.holdings import SCALARS, Holdings
 from snapshot.core.notices import REBOUND_VARIABLE
 from snapshot.errors import Notice
 from snapshot.program.variables import read_frame
@@ -60,7 +60,7 @@ class RebindWatch:
                 if member is not value or key in written:
                     continue
                 # Equal numbers are often one object, and one of many alike is often a temporary.
-                is_alone = type(value) not in ATOMS and kinds[type(value)] == 1 < len(members)
+                is_alone = type(value) not in SCALARS and kinds[type(value)] == 1 < len(members)
                 is_put = is_display and variable in spelled and value is not None
                 if key == variable[-1] or is_put or is_alone:
                     self._watched[variable] = _Member(key, id(value))
@@ -116,21 +116,21 @@ def _members(obj: Any) -> dict[Any, Any]:
     if isinstance(obj, dict | list | tuple) and len(obj) > _MOST_MEMBERS:
         return {}
     if isinstance(obj, dict):
-        return {key: value for key, value in dict.items(obj) if type(key) in ATOMS}
+        return {key: value for key, value in dict.items(obj) if type(key) in SCALARS}
     if isinstance(obj, list | tuple):
         return dict(zip(getattr(type(obj), "_fields", range(len(obj))), obj, strict=True))
     return every_attribute(obj)
 
 
 def _are_of_a_kind(old: object, new: object) -> bool:
-    return type(old) is type(new) or (type(old) in ATOMS and type(new) in ATOMS)
+    return type(old) is type(new) or (type(old) in SCALARS and type(new) in SCALARS)
 
 
 def _hold_the_same(old: Any, new: Any) -> bool:
     """Whether saving one is as good as saving the other, as after `old[:] = new`."""
     if type(old) is not type(new):
         return False
-    if type(old) in ATOMS or type(old) in (set, frozenset):
+    if type(old) in SCALARS or type(old) in (set, frozenset):
         return bool(old == new)
     if isinstance(old, np.ndarray):
         return np.may_share_memory(old, new) or np.array_equal(old, new)

@@ -19,7 +19,7 @@ from snapshot.codec.copied_state import CopiedState
 from snapshot.codec.counters import counters_held
 from snapshot.codec.types.instance_state import is_dataclass_default, own_method
 from snapshot.core import paths
-from snapshot.core.holdings import ATOMS, CODE
+from snapshot.core.holdings import CODE, SCALARS
 from snapshot.core.notices import DROPPED_STATE
 from snapshot.errors import Notice
 
@@ -77,7 +77,7 @@ class DroppedState:
         try:
             state = saved[-1] if type(saved[-1]) is dict else {}
             for name, value in every_attribute(obj).items():
-                if not (type(value) in ATOMS or state.get(name) is value or name in transient):
+                if not (type(value) in SCALARS or state.get(name) is value or name in transient):
                     self._copied.compare(obj, name, value, state.get(name))
                     self._look_into(obj, name, value, saved)
         except (RecursionError, MemoryError):
@@ -162,7 +162,7 @@ def _ways(start: object, holder: object, depth: int = _DEPTH) -> Iterator[tuple[
 
 def _members(value: Any) -> list[object]:
     cls = type(value)
-    if cls in ATOMS or issubclass(cls, CODE) or _is_handle(value) or is_rng(value):
+    if cls in SCALARS or issubclass(cls, CODE) or _is_handle(value) or is_rng(value):
         return []
     if issubclass(cls, dict):
         return list(islice(dict.values(value), _MOST_VALUES))

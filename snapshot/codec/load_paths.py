@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from snapshot.core import paths
-from snapshot.core.holdings import ATOMS
+from snapshot.core.holdings import SCALARS
 from snapshot.errors import ROOT, RestoreError
 from snapshot.inspection.locating import PathFinder
 from snapshot.stream_format.header import Header
@@ -57,7 +57,7 @@ class LoadPaths:
         made = self.made()
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
         if not frames:  # Compiled code failed, on the arguments or the state that came last.
-            return max(number for number, obj in made.items() if type(obj) not in ATOMS)
+            return max(number for number, obj in made.items() if type(obj) not in SCALARS)
         if (filled := _filled_in(frames[0])) is None:
             return len(made)  # The value that was being made would have had the next number.
         return next(number for number, obj in made.items() if obj is filled)

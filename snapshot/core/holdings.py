@@ -6,7 +6,7 @@ from typing import Any
 
 from snapshot._native import Reach
 
-ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 """These lead to all of a program's globals."""
 
@@ -18,7 +18,7 @@ class Holdings:
         def referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
             if issubclass(cls, sought):
                 return lambda _: []
-            return cls not in ATOMS and not issubclass(cls, CODE)
+            return cls not in SCALARS and not issubclass(cls, CODE)
 
         self._reach = Reach([root], referents_of, most)
         self.is_complete = len(self._reach) <= most

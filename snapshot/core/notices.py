@@ -20,7 +20,7 @@ UNSAVED_STATE = "unsaved-state"
 _OF_A_CLASS = (DROPPED_STATE, COPIED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
 """Their reasons name a class. One warning stands for all of its instances."""
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class NoticeLog:
@@ -42,5 +42,6 @@ class NoticeLog:
 def _users_level() -> int:
     frames = enumerate(traceback.walk_stack(sys._getframe(1)), start=1)
     return next(
-        (n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)), 1
+        (n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(PACKAGE_FOLDER)),
+        1,
     )

@@ -15,9 +15,9 @@ from registry import index, rng
 from registry.declarations import declaration_of
 from snapshot.codec.code.names import MAIN
 from snapshot.codec.interpreter import collector_paused
+from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import ProgramName
 from snapshot.program import assignments, exclusions, import_hook, owners, users_code
-from snapshot.program.fingerprint import SCALARS
 from snapshot.program.watch import Watch
 from snapshot.ray_compat import worker_process
 

@@ -15,8 +15,9 @@ import numpy as np
 from registry.attributes import every_attribute
 from snapshot.codec.overwriting.keeping import is_only_attributes
 from snapshot.core import paths
+from snapshot.core.holdings import SCALARS
 from snapshot.errors import Notice
-from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.program.fingerprint import is_code
 from snapshot.program.watch import Watch
 
 CHANGED_CONSTANT = "changed-constant"

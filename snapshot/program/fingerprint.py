@@ -19,12 +19,11 @@ from snapshot.codec import remedies
 from snapshot.codec.counters import counters_held
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
+from snapshot.core.holdings import SCALARS
+from snapshot.core.notices import PACKAGE_FOLDER
 from snapshot.program.users_code import is_users_file
 from snapshot.ray_compat import actor_classes, if_imported
 
-SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DESCRIPTORS = (staticmethod, classmethod, property, functools.cached_property)
 _CODE = (
     type,
@@ -204,7 +203,7 @@ class _Hasher(pickle.Pickler):
 
 
 def _is_users(code: CodeType) -> bool:
-    return is_users_file(code.co_filename) and not code.co_filename.startswith(_PACKAGE)
+    return is_users_file(code.co_filename) and not code.co_filename.startswith(PACKAGE_FOLDER)
 
 
 def _what_tells_apart(function: FunctionType) -> list[object]:

@@ -9,7 +9,8 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from snapshot.codec.code import names, worker_main
-from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.core.holdings import SCALARS
+from snapshot.program.fingerprint import is_code
 from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
 

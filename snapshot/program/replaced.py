@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from registry.attributes import every_attribute
 from snapshot.codec.overwriting.keeping import is_only_attributes
 from snapshot.core import paths
-from snapshot.program.fingerprint import SCALARS, is_code
+from snapshot.core.holdings import SCALARS
+from snapshot.program.fingerprint import is_code
 
 _MOST_PLACES = 512
 _MOST_MEMBERS = 64

@@ -9,10 +9,11 @@ from typing import Any
 from snapshot import codec
 from snapshot.codec.program_section import ProgramNameError, ProgramRequest
 from snapshot.codec.types.instance_state import emptied
+from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import DELETED, STATE, UNSAVED, ProgramName, program_roles
 from snapshot.errors import Notice
 from snapshot.program.baseline import Baseline
-from snapshot.program.fingerprint import SCALARS, fingerprint
+from snapshot.program.fingerprint import fingerprint
 from snapshot.program.saving import notice
 from snapshot.program.undo import SavedContents
 from snapshot.program.watch import Watch

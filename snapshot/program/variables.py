@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping
 from types import FrameType
 from typing import Any
 
+from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import ProgramName
 from snapshot.program import assignments, exclusions
 from snapshot.program.baseline import is_the_shells
-from snapshot.program.fingerprint import SCALARS, is_code, is_tool
+from snapshot.program.fingerprint import is_code, is_tool
 
 
 def read_frame(frame: FrameType) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from registry import rng
+from snapshot.core.holdings import SCALARS
 from snapshot.program import assignments, owners
-from snapshot.program.fingerprint import SCALARS, Fingerprint, fingerprint, is_code
+from snapshot.program.fingerprint import Fingerprint, fingerprint, is_code
 
 _LIBRARY_DATA = ("builtins", "collections", "itertools", "numpy")
 """On a library's class, only values from these modules are looked into: not fields or schemas."""

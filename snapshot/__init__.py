@@ -10,6 +10,7 @@ from snapshot import adapters as _adapters  # noqa: F401  (it lists the built-in
 from snapshot import compat as _compat  # noqa: F401  (it lets old pickles import what has moved)
 from snapshot.errors import (
     BusyError,
+    ConflictError,
     CorruptError,
     Problem,
     RestoreError,
@@ -60,6 +61,7 @@ _MODULES = {
 
 __all__ = [
     "BusyError",
+    "ConflictError",
     "CorruptError",
     "Problem",
     "RestoreError",

@@ -69,6 +69,10 @@ class BusyError(SnapshotError):
     """A save made no progress before its deadline."""
 
 
+class ConflictError(SnapshotError):
+    """Another loop has committed to this store, or rewound it, since this loop last did."""
+
+
 class CorruptError(SnapshotError):
     """A snapshot is damaged, cut off, foreign or of a newer format."""
 

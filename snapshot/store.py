@@ -1,42 +1,36 @@
 """`Store`: a folder or `s3://` prefix of snapshots that share unchanged data."""
 
-import operator
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
-from types import FrameType, FunctionType, MethodType
 from typing import Any, TypeVar
 
-from snapshot.api import loop_form, rehearsal
+from snapshot.api import rehearsal
+from snapshot.api.config import Config, OnChange
 from snapshot.api.load import load_source, load_stored
-from snapshot.api.range import FrameState, split_options
-from snapshot.api.rebinding import RebindWatch
-from snapshot.api.run import Run
+from snapshot.api.loop import LoopOptions, Metadata
+from snapshot.api.object_loop import in_threads, over_object
+from snapshot.api.open_store import OpenStore, working
+from snapshot.api.range import numbers, split_options
 from snapshot.api.save import SaveRequest
-from snapshot.api.save_async import BackgroundSave
-from snapshot.core import location, redirection
+from snapshot.api.steps import Schedule
+from snapshot.api.stop_signals import StopRequest
+from snapshot.core import location, progress, redirection
 from snapshot.core.deadline import DEFAULT_TIMEOUT
 from snapshot.core.rehearsal_folder import Deed
+from snapshot.core.reseeding import check_seed
 from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
+from snapshot.pipeline import branching
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import process
-from snapshot.storage import Repository, Retention, StoreDraft, StoredSnapshot
+from snapshot.storage import Repository, Retention
 
 T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
-_FUNCTIONS = (FunctionType, MethodType, partial)
-"""Not every callable: a torch module is one, and is what its user means to save."""
-
-_working: ContextVar["Store | None"] = ContextVar("store", default=None)
-"""The store that is saving or loading."""
 
 
 class Store:
@@ -65,15 +59,8 @@ class Store:
         self.path = redirection.of_store(location.resolve(path))
         self._retention = Retention(keep_last, keep_every, keep_best, max_bytes)
         self._compress = compress
-        self._repository = Repository(self.path, self._retention, compress=self._compress)
-        self._turn = threading.RLock()
-        self._background: BackgroundSave | None = None
-        self._run = Run()
+        self._open = OpenStore(self, Repository(self.path, self._retention, compress=compress))
         self._has_range = False
-        self._position: int | None = None
-        """How many steps are done, as far as this object has seen."""
-        self._may_begin = True
-        """Whether an empty folder means a new run, and not one that has moved away."""
 
     def save(
         self,
@@ -84,12 +71,8 @@ class Store:
         timeout: float | None = DEFAULT_TIMEOUT,
     ) -> SnapshotInfo:
         """As `snapshot.save`. `step` is a label: by default the newest plus one, from 0."""
-        request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
-        with self._turn, self._at_work():
-            self._finish_background()
-            info = request.save(obj, self._begin)
-            rehearsal.saved(self.path)
-            return info
+        request = SaveRequest.of(self.path, step, metadata, timeout, self._open.run)
+        return self._open.save(request, obj)
 
     def save_async(
         self,
@@ -105,56 +88,53 @@ class Store:
         nobody reads from the future is raised by the next save. A normal exit waits for it.
         Actors write their own state meanwhile: dropping one is safe, but killing it fails the save.
         """
-        request = SaveRequest.of(self.path, step, metadata, timeout, self._run)
-        with self._turn, self._at_work():
-            self._finish_background()
-            self._background = BackgroundSave(request, obj, self._begin)
-            rehearsal.saved(self.path, self._background)
-            return self._background
+        request = SaveRequest.of(self.path, step, metadata, timeout, self._open.run)
+        return self._open.save_async(request, obj)
 
-    def _begin(self) -> StoreDraft:
-        redirection.check_writable(self.path)
-        return self._repository.begin()
+    def load(self, step: int | None = None, *, id: int | None = None, **options: Any) -> Any:
+        """Load the newest snapshot, the newest labelled `step`, or the one with that `id`.
 
-    def _finish_background(self) -> None:
-        if self._background:
-            self._background.raise_if_unseen()
-            self._background = None
-
-    def _settled(self) -> Repository:
-        """The folder, once it holds every save that this object has begun."""
-        if background := self._background:
-            background.wait()
-        rehearsal.note(Deed.READ, self.path)
-        return self._repository
-
-    def load(self, step: int | None = None, **options: Any) -> Any:
-        """Load the newest snapshot, or the newest labelled `step`. See `snapshot.load`."""
+        See `snapshot.load`. A loop that is given the result goes on from that snapshot.
+        """
         checked = LoadOptions.of(options)
-        with self._at_work(), rehearsal.loading(self.path):
-            return load_stored(self.path, self._settled().open(step), checked)
+        with self._open.at_work(), rehearsal.loading(self.path):
+            return load_stored(self.path, self._open.settled().open(step, id), checked)
 
-    def load_or(self, factory: Callable[[], T], **options: Any) -> T:
-        """Load the newest whole snapshot. Call `factory()` only if the store holds none at all."""
-        checked = replace(LoadOptions.of(options), resume=self._run)
+    def load_or(
+        self,
+        factory: Callable[[], T],
+        config: object = None,
+        on_change: OnChange = "error",
+        **options: Any,
+    ) -> T:
+        """Load the newest whole snapshot. Call `factory()` only if the store holds none at all.
+
+        Args:
+            config: The run's settings: plain data, a dataclass or an `argparse.Namespace`. They
+                are recorded with each save, and compared at a resume.
+            on_change: If they differ, `"error"` raises `RestoreError` and `"keep"` warns. A
+                function is called as `on_change(run, changes)`, with `{key: (old, new)}`.
+            options: Those of `snapshot.load`.
+        """
+        run, settings = self._open.run, Config(config, on_change)
+        checked = replace(LoadOptions.of(options), resume=run)
         if not callable(factory):
             raise TypeError(f"load_or takes a function that makes a new run, not {factory!r}")
-        with self._run.setting_up(sys._getframe(1)):
-            if not self._settled().is_empty():
-                return self._resume(lambda source: load_source(source, checked))
-            process.note_set_up()
-            value = factory()
-            self._position = 0
-            return value
 
-    def _resume(self, load: Callable[[LoadSource], T]) -> T:
-        def resume(stored: StoredSnapshot) -> T:
-            value = load(LoadSource.of(self.path, stored))
-            self._position = stored.step
-            return value
+        def load(source: LoadSource, options: LoadOptions) -> Any:
+            settings.compare(source)
+            return load_source(source, options)
 
-        with self._at_work(), rehearsal.loading(self.path):
-            return self._repository.load_newest_whole(resume)
+        with run.setting_up(sys._getframe(1), settings):
+            if self._open.settled().is_empty():
+                process.note_set_up()
+                value = factory()
+                position = self._open.begin_anew(value)
+            else:
+                value, position = self._open.resume(checked, load)
+                settings.apply(value)
+            run.config = position.config = settings.record
+            return value
 
     def range(
         self,
@@ -163,6 +143,8 @@ class Store:
         /,
         *,
         exclude: Iterable[str] = (),
+        config: object = None,
+        on_change: OnChange = "error",
         **options: Any,
     ) -> Iterator[int]:
         """Stand in place of `range`, and save the variables of the frame that calls this.
@@ -172,51 +154,34 @@ class Store:
 
         Args:
             exclude: The names of other variables to leave alone.
+            config: As for `load_or`.
+            on_change: As for `load_or`. A function gets the restored variables, as a dict.
             options: Those of `steps`, with `overhead=0.02` if no interval is given; and the load
                 options `renames`, `actor_options`, `map_location` and `restore_rng`.
         """
         start, stop = (0, start) if stop is None else (start, stop)
-        start, stop = whole("start", start, least=0), whole("stop", stop, least=0)
+        span = range(whole("start", start, least=0), whole("stop", stop, least=0))
         excluded = {exclude} if isinstance(exclude, str) else set(exclude)
-        options, for_load = split_options(options)
-        self._steps(None, stop, start, **options)  # A mistake shows before anything is loaded.
+        settings, checked = Config(config, on_change), split_options(options)
         if self._has_range:
             raise SnapshotError(
                 f"{self.path} has a store.range loop already, and its snapshots cannot tell two "
                 "apart: give each loop a store of its own, or write them as one"
             )
         self._has_range = True
-
-        def numbers(frame: FrameType) -> Iterator[int]:
-            self._run.notify(loop_form.of_first_step(frame))
-            state = FrameState(self._run, frame, excluded, identity)
-            first = start
-            if not self._settled().is_empty():
-                self._resume(lambda source: state.resume(source, for_load))
-                first = max(start, self._position or 0)
-            else:
-                process.note_set_up()
-            if first < stop:
-                state.check(for_load.timeout)
-            for number in self._steps(state.root, stop, first, attempt=state.attempt, **options):
-                yield number
-                if number == first and number + 1 < stop:
-                    state.check(for_load.timeout)  # The first step has made more variables.
-
-        self._run.notify(loop_form.of_call(sys._getframe(1)))
-        loop = numbers(sys._getframe(1))
-        identity = id(loop)
-        return loop
+        return numbers(self._open, sys._getframe(1), span, excluded, settings, checked)
 
     def steps(
         self,
         obj: object,
-        stop: int,
+        stop: int | None,
         *,
         every: int | None = None,
         every_seconds: float | None = None,
         overhead: float | None = None,
-        metadata: Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None = None,
+        metadata: Metadata = None,
+        on_save: Callable[[SnapshotInfo], object] | None = None,
+        on_busy: str = "raise",
         start: int | None = None,
         background: bool = False,
         timeout: float | None = DEFAULT_TIMEOUT,
@@ -228,115 +193,126 @@ class Store:
 
         Args:
             obj: What to save, or a function of no arguments that returns it.
-            stop: The number of steps of the whole run.
+            stop: The number of steps of the whole run, or `None` for no end.
             every: Save after each multiple of this many steps.
             every_seconds: Save after a step once this long has passed since the last save.
             overhead: Save as often as keeps the saves to this share of the time, such as 0.02.
             metadata: As for `save`, or a function of no arguments that returns it.
-            start: By default where this object's `load_or` or earlier `steps` left off, or 0 in
-                an empty store. Otherwise it must be given, so that no run restarts by mistake.
+            on_save: Gets each save's `SnapshotInfo`, between steps, once the save is durable.
+            on_busy: With `"warn"`, a periodic save that meets `BusyError` is tried again later.
+            start: By default the step of the snapshot that `obj` was loaded from, or where an
+                earlier loop left off, or 0 in an empty store. Otherwise it must be given.
             background: Save with `save_async`. The loop ends only once the last save is durable.
+
+        Raises:
+            ConflictError: Another loop has committed to this store, or it has been rewound.
         """
-        first = self._first_step() if start is None else start
-        options: dict[str, Any] = {
-            "every": every,
-            "every_seconds": every_seconds,
-            "overhead": overhead,
-        }
-        watch = None if isinstance(obj, _FUNCTIONS) else RebindWatch(obj, sys._getframe(1))
-        steps = self._steps(obj, stop, first, metadata, background, timeout, watch, **options)
-        return self._as_a_loop_of_the_run(steps, sys._getframe(1))
-
-    def _as_a_loop_of_the_run(self, steps: Iterator[int], frame: FrameType) -> Iterator[int]:
-        self._run.loop_begins(frame)
-        del frame
-        for step in steps:
-            self._run.step_begins()
-            yield step
-        self._run.loop_ends()
-
-    def _steps(
-        self,
-        obj: object,
-        stop: int,
-        first: int,
-        metadata: Any = None,
-        background: bool = False,
-        timeout: float | None = DEFAULT_TIMEOUT,
-        watch: RebindWatch | None = None,
-        attempt: Callable[[Callable[[], None]], None] = operator.call,
-        **interval: Any,
-    ) -> Iterator[int]:
-        SaveRequest.of(self.path, None, None if callable(metadata) else metadata, timeout)
-
-        def save(done: int) -> None:
-            if watch:
-                self._run.notify(watch.notices())
-            value = obj() if isinstance(obj, _FUNCTIONS) else obj
-            labels = metadata() if callable(metadata) else metadata
-            method = self.save_async if background else self.save
-            self._run.in_loop = True
-            try:
-                method(value, done, metadata=labels, timeout=timeout)
-            finally:
-                self._run.in_loop = False
-            self._position = done
-
-        def attempt_save(done: int) -> None:
-            attempt(partial(save, done))
-
-        return self._follow(rehearsal.run_steps(self.path, attempt_save, first, stop, **interval))
-
-    def _first_step(self) -> int:
-        if self._position is not None:
-            return self._position
-        if self._may_begin and self._settled().is_empty():
-            return 0
-        raise SnapshotError(
-            f"{self.path} has had snapshots, and this Store did not resume from them: "
-            "get the object from load_or() on this Store, or pass start= to say where to begin"
+        options = LoopOptions(
+            schedule=Schedule(every, every_seconds, overhead, on_busy),
+            metadata=metadata,
+            on_save=on_save,
+            background=background,
+            timeout=timeout,
         )
+        return over_object(self._open, obj, stop, start, options, sys._getframe(1))
 
-    def _follow(self, steps: Iterator[int]) -> Iterator[int]:
-        try:
-            for step in steps:
-                self._position = step
-                yield step
-        except SystemExit:
-            self._finish_background()
-            raise
-        self._finish_background()
+    def asteps(
+        self, obj: object, stop: int | None, *, start: int | None = None, **options: Any
+    ) -> AsyncIterator[int]:
+        """`steps` for `async for`. It saves on another thread, while the event loop goes on."""
+        checked, request = LoopOptions.of(options), StopRequest()
+        steps = over_object(self._open, obj, stop, start, checked, sys._getframe(1), request)
+        return in_threads(steps, request)
 
-    def list(self) -> Infos:
-        """The snapshots, oldest first."""
+    def run(
+        self,
+        obj: T,
+        step: Callable[[T, int], object],
+        stop: int | None,
+        *,
+        max_failures: int | None = 3,
+        start: int | None = None,
+        **options: Any,
+    ) -> T:
+        """Call `step(obj, number)` for each step left, and return `obj`.
+
+        When an actor or a node dies, this loads the newest snapshot into `obj` and goes on from
+        there. The actors that survive keep their processes. Other exceptions pass through.
+
+        Args:
+            max_failures: How many rollbacks this call makes before it raises the cause of the
+                next. `None` sets no limit.
+            options: Those of `steps`.
+        """
+        from snapshot.api.rollback import run_with_rollback  # Late, since it imports Ray.
+
+        checked, frame = LoopOptions.of(options), sys._getframe(1)
+        return run_with_rollback(self._open, obj, step, stop, start, max_failures, checked, frame)
+
+    def list(self, *, abandoned: bool = False) -> Infos:
+        """The snapshots, oldest first. With `abandoned`, also those that a rewind left behind."""
         rehearsal.note(Deed.LISTED, self.path)
-        return [SnapshotInfo.of(stored) for stored in self._settled().list()]
+        repository = self._open.settled()
+        return branching.infos(repository, repository.list(abandoned))
 
-    def prune(self, *, dry_run: bool = False) -> Infos:
-        """Apply the limits now, as each save does. Returns the snapshots that go."""
+    def prune(self, *, dry_run: bool = False, abandoned: bool = False) -> Infos:
+        """Apply the limits now, and with `abandoned` remove those too. Returns what goes."""
         redirection.check_writable(self.path)
-        return [SnapshotInfo.of(stored) for stored in self._settled().prune(dry_run=dry_run)]
+        repository = self._open.settled()
+        return branching.infos(repository, repository.prune(dry_run, abandoned))
 
-    @contextmanager
-    def _at_work(self) -> Iterator[None]:
-        token = _working.set(self)
-        try:
-            yield
-        finally:
-            _working.reset(token)
+    def rewind(
+        self, step: int | None = None, *, id: int | None = None, reseed: int | None = None
+    ) -> SnapshotInfo:
+        """Make that snapshot the newest, durably and without copying data.
+
+        The later ones are kept as abandoned, and an `id` reaches those too. With `reseed`, a run
+        that resumes from here draws other random numbers than before.
+        """
+        if step is None and id is None:
+            raise TypeError("rewind needs a step or an id")
+        redirection.check_writable(self.path)
+        seed, repository = check_seed(reseed), self._open.settled()
+        target = repository.open(step, id)
+        newest = branching.rewind(repository, target, seed)
+        if seed is None:
+            self._open.rewound(target.id, newest.summary.lineage.head)
+        return SnapshotInfo.of(newest)
+
+    def fork(
+        self,
+        path: str | os.PathLike[str],
+        step: int | None = None,
+        *,
+        id: int | None = None,
+        reseed: int | None = None,
+        **options: Any,
+    ) -> "Store":
+        """A new, independent store that resumes from that snapshot, by default the newest.
+
+        Args:
+            reseed: Gives the new run other random numbers than this one's.
+            options: Those of `Store`, for the new one.
+        """
+        seed, source = check_seed(reseed), self._open.settled().open(step, id)
+        fork = type(self)(path, **options)
+        redirection.check_writable(fork.path)
+        with progress.shown_if_slow(f"copying to {fork.path}"):
+            branching.fork(source, fork._open.repository, seed)
+        return fork
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A saved object may hold its own store, which may have moved by the time of the load."""
         settings = {**vars(self._retention), "compress": self._compress}
-        own = (working := _working.get()) is not None and working.path == self.path
+        own = (at_work := working.get()) is not None and at_work.path == self.path
         return self._revive, (self.path, settings, own)
 
     @classmethod
     def _revive(cls, path: str, settings: dict[str, Any], own: bool) -> "Store":
-        if own and (working := _working.get()) is not None:
-            return working
+        if own and (at_work := working.get()) is not None:
+            return at_work
         store = cls(path, **settings)
-        store._may_begin = not own
+        store._open.may_begin = not own
         return store
 
     def __repr__(self) -> str:

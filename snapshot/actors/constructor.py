@@ -21,6 +21,7 @@ from snapshot.ray_compat import (
 )
 
 _KEYWORD = "_snapshot_start"
+STATE_LOST = "crashed and was restarted, and its state is lost"
 
 Recover = Callable[[Any], None]
 """Refills the instance of an actor that Ray has restarted."""
@@ -133,7 +134,7 @@ def _set_up(instance: Any, start: StartArgs | None, recover: Recover | None) -> 
 def _restart(instance: Any, name: str, recover: Recover | None) -> None:
     """Ray would run the constructor again, and the run would go on from nothing in silence."""
     declaration = class_registry.actor_declaration(instance)
-    lost = f"{name} crashed and was restarted, and its state is lost"
+    lost = f"{name} {STATE_LOST}"
     if declaration is None:
         runtime.fault = f"{lost}: a restored actor has no constructor arguments to start from"
         raise RestoreError(runtime.fault)

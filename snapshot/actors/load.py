@@ -21,7 +21,7 @@ def load_graph(source: LoadSource, options: LoadOptions, destination: Destinatio
     needed = list(ordering.heights(source.catalog, 0))
     code = find_code(source.catalog, needed, options.renames, destination.baseline is not None)
     restore = Restore(source, options, code, destination=destination)
-    if destination.root is not None:
+    if destination.root is not None and destination.survivors is None:
         restore.reuse = KeptActors(codec.Overwrite(destination.root).links(), _describe)
 
     def announce() -> None:

@@ -9,6 +9,7 @@ from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, subproc_vec_env
 
 import registry
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
 from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, kill
 from snapshot.adapters.support.worker_loop import WorkerLoop
@@ -81,6 +82,14 @@ def _set_subprocess_state(envs: Any, state: Attributes) -> None:
     del envs.__start_method__
 
 
+def _shield(envs: Any) -> bool:
+    if not (envs.waiting or envs.closed):
+        _check_worker()
+        _LOOP.ignore_interrupts(envs.remotes)
+    return envs.closed or not envs.waiting
+
+
+interrupts.shields[SubprocVecEnv] = _shield
 adapt(registrar, VecEnvWrapper, _get_wrapper_state, _set_wrapper_state)
 adapt(registrar, ResultsWriter, _get_writer_state, _set_writer_state)
 adapt(registrar, SubprocVecEnv, _get_subprocess_state, _set_subprocess_state)

@@ -1,14 +1,18 @@
 """`load`: joins a stored snapshot to the restore of its graph."""
 
 import os
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from snapshot import codec
-from snapshot.api import rehearsal
+from snapshot.api import positions, rehearsal
 from snapshot.api.load_into import overwriting
+from snapshot.api.positions import Position
 from snapshot.codec.types import rng
-from snapshot.core import location, redirection
+from snapshot.core import location, progress, redirection
 from snapshot.core.deadline import limit
 from snapshot.core.notices import NoticeLog
 from snapshot.pipeline.selection import select
@@ -34,6 +38,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
             `ActorInfo` to a dict.
         map_location: As in torch, for every tensor in the driver and the actors.
         restore_rng: `False` leaves the caller's global generators and program state alone.
+        reseed: Gives each random generator a new stream, derived from this seed and its path.
         timeout: Seconds without progress before `RestoreError`; `None` waits forever.
 
     Raises:
@@ -48,8 +53,29 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
 
 
 def load_stored(path: str, stored: StoredSnapshot, options: LoadOptions) -> Any:
+    """Notes the result's position, for a loop that may be given it."""
     with naming_newest_whole(stored):
-        return load_source(LoadSource.of(path, stored), options)
+        if options.select is not None or not stored.origin.in_store:
+            return load_source(LoadSource.of(path, stored), options)
+        value, position = load_with_position(path, stored, options)
+    if stored.is_newest:
+        positions.last_loaded[path] = position.step
+    return value
+
+
+def load_with_position(
+    path: str,
+    stored: StoredSnapshot,
+    options: LoadOptions,
+    load: Callable[[LoadSource, LoadOptions], Any] | None = None,
+) -> tuple[Any, Position]:
+    """For a snapshot of a store."""
+    began, source = time.monotonic(), LoadSource.of(path, stored)
+    position = Position.after_load(stored, replace(options, into=None, resume=None, reseed=None))
+    value = (load or load_source)(source, options)
+    position.load_seconds = time.monotonic() - began
+    positions.note(value, path, position)
+    return value, position
 
 
 def restore(source: LoadSource, **options: Any) -> Any:
@@ -58,6 +84,14 @@ def restore(source: LoadSource, **options: Any) -> Any:
 
 
 def load_source(source: LoadSource, options: LoadOptions) -> Any:
+    positions.sweep()
+    if options.reseed is not None:
+        source = replace(source, catalog=source.catalog.reseeded(options.reseed))
+    with progress.shown_if_slow(f"loading {source.locator.path}" if source.locator else "copying"):
+        return _load_source(source, options)
+
+
+def _load_source(source: LoadSource, options: LoadOptions) -> Any:
     is_whole = options.restore_rng and options.select is None
     destination = options.resume.destination(source) if options.resume else Destination()
     if options.into is not None:

@@ -24,7 +24,7 @@ def overwriting(
 ) -> Iterator[Callable[[Any], Any]]:
     """Gives a function from the decoded root to what the load returns."""
     root = destination.root
-    if root is None:
+    if root is None or destination.survivors is not None:  # A rollback may replace the root.
         yield lambda value: value
         return
     _check(source, root, renamed)

@@ -1,12 +1,17 @@
 """The state of `Store.range`: the variables of the frame that loops, saved and put back."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 from typing import Any
 
+from snapshot.api import loop_form
+from snapshot.api.config import Config
 from snapshot.api.load import load_source
+from snapshot.api.loop import Loop, LoopOptions
+from snapshot.api.open_store import OpenStore
 from snapshot.api.run import Run
 from snapshot.api.save import capture
 from snapshot.core import paths
@@ -14,7 +19,7 @@ from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
 from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import owners, replaced
+from snapshot.program import owners, process, replaced
 from snapshot.program.constants import Constants
 from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
@@ -22,22 +27,57 @@ from snapshot.program.temporaries import is_temporary
 from snapshot.program.variables import Variables
 
 _INTERVALS = ("every", "every_seconds", "overhead")
-_STEPS_OPTIONS = (*_INTERVALS, "metadata", "background", "timeout")
+_STEPS_OPTIONS = LoopOptions.names()
 _LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng")
 _DEFAULT_OVERHEAD = 0.02
 
 
-def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], LoadOptions]:
+def split_options(options: Mapping[str, Any]) -> tuple[LoopOptions, LoadOptions]:
     """Those for the steps, and those for the load."""
     if unknown := sorted(options.keys() - {*_LOAD_OPTIONS, *_STEPS_OPTIONS}):
-        known = ", ".join(("exclude", *_STEPS_OPTIONS, *_LOAD_OPTIONS))
+        known = ", ".join(("exclude", "config", "on_change", *_STEPS_OPTIONS, *_LOAD_OPTIONS))
         raise TypeError(f"unknown option {unknown[0]!r} of store.range: the options are {known}")
     for_steps = {name: options[name] for name in _STEPS_OPTIONS if name in options}
     for_load = {name: options[name] for name in _LOAD_OPTIONS if name in options}
     if all(options.get(name) is None for name in _INTERVALS):
         for_steps["overhead"] = _DEFAULT_OVERHEAD
     timeout = options.get("timeout", DEFAULT_TIMEOUT)
-    return for_steps, LoadOptions.of({**for_load, "timeout": timeout})
+    return LoopOptions.of(for_steps), LoadOptions.of({**for_load, "timeout": timeout})
+
+
+def numbers(
+    store: OpenStore,
+    frame: FrameType,
+    span: range,
+    exclude: Collection[str],
+    config: Config,
+    options: tuple[LoopOptions, LoadOptions],
+) -> Iterator[int]:
+    """The loop of `Store.range`, over the variables of `frame`."""
+    for_steps, for_load = options
+
+    def loop(frame: FrameType) -> Iterator[int]:
+        store.run.notify(loop_form.of_first_step(frame))
+        state = FrameState(store.run, frame, exclude, identity)
+        if store.settled().is_empty():
+            process.note_set_up()
+            position = store.begin_anew()
+        else:
+            _, position = store.resume(for_load, partial(state.resume, config))
+        position.step = first = max(span.start, position.step)
+        position.config = config.record
+        if first < span.stop:
+            state.check(for_load.timeout)
+        saving = Loop(store, position, span.stop, for_steps, state.root, state.read, state.attempt)
+        for number in saving.steps():
+            yield number
+            if number == first and number + 1 < span.stop:
+                state.check(for_load.timeout)  # The first step has made more variables.
+
+    store.run.notify(loop_form.of_call(frame))
+    generator = loop(frame)
+    identity = id(generator)
+    return generator
 
 
 class FrameState:
@@ -53,7 +93,7 @@ class FrameState:
         self._constants, self._replaced = Constants(data), replaced.Replaced(data)
         self._rebound = ReboundCode(frame, self._code)
         self._destination = Destination()
-        self.notify = run.notify
+        self.notify, self.read = run.notify, self._variables.read
 
     def root(self) -> dict[str, Any]:
         """For the save that follows."""
@@ -92,16 +132,19 @@ class FrameState:
 
         self.attempt(save_nowhere)
 
-    def resume(self, source: LoadSource, options: LoadOptions) -> None:
+    def resume(self, config: Config, source: LoadSource, options: LoadOptions) -> None:
         record = source.catalog.loop
         if "variables" not in record:
             raise RestoreError(
                 f"{source.locator and source.locator.path} was not saved by store.range, so it "
                 "has no variables to put back: use load_or, or give the loop another store"
             )
+        config.compare(source)
         variables = load_source(source, replace(options, resume=self))
         notices: list[Notice] = self._constants.put_back(variables, record)
-        self._run.keep_constants(record)
+        notices = [notice for notice in notices if not config.explains(notice.path)]
+        self._run.keep_constants(record, config)
+        config.apply(variables)
         self._variables.write(variables, self._rebound.restored(variables, record))
         self._replaced = replaced.Replaced(self._variables.read(), record.get("replaced", ()))
         destination, self._destination = self._destination, Destination()

@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -75,8 +75,8 @@ def _link(source: str, target: str) -> None:
 
 
 def run_steps(
-    place: str, save: Callable[[int], None], start: int, stop: int, **interval: Any
-) -> Iterator[int]:
+    place: str, save: Callable[[int], None], start: int, stop: int | None, **interval: Any
+) -> Generator[int, None, None]:
     """As `steps.run_steps`. In a rehearsal the clock has no say, so that all runs save alike."""
     usual = steps.run_steps(save, start, stop, **interval)
     if not (rehearsal := under_way()):
@@ -85,7 +85,8 @@ def run_steps(
     folder, plan = rehearsal
     folder.note(Deed.LOOPED, place)
     every = interval.get("every")
-    end = stop if plan.steps is None else min(stop, start + plan.steps - folder.steps)
+    end = sys.maxsize if stop is None else stop
+    end = end if plan.steps is None else min(end, start + plan.steps - folder.steps)
     saves_before_end = (end - 1) // every - start // every if every else 0
     is_too_rare = folder.saves + saves_before_end < plan.at
     last_saved = start
@@ -105,4 +106,4 @@ def run_steps(
                 _unsaved_steps.reset(token)
             last_saved = done
 
-    return steps.run_steps(save_if_due, start, stop, every=1)
+    return steps.run_steps(save_if_due, start, stop, every=1, request=interval.get("request"))

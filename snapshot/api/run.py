@@ -1,12 +1,13 @@
 """What one `Store` object knows of the run that uses it, from one save to the next."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from types import FrameType
 from typing import Any
 
+from snapshot.api.config import Config
 from snapshot.api.late_globals import LateGlobals
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
@@ -31,6 +32,12 @@ class Run:
         """Taken by `load_or` or `range`. Without one, the driver's program state is left alone."""
         self.loop_record: dict[str, Any] = {}
         """What `range` adds to the next snapshot."""
+        self.config: dict[str, Any] | None = None
+        """The record of `config=`."""
+        self.on_capture: Callable[[Captured], None] | None = None
+        """Sees each save of a loop before its commit, and may refuse it."""
+        self.actor_ids: frozenset[bytes] = frozenset()
+        """Those of the last save."""
         self._between: BetweenLoops | None = None
         self._destination = Destination()
         self._resumed_from: Mapping[str, Any] | None = None
@@ -41,7 +48,7 @@ class Run:
         self._constants = GlobalConstants(())
 
     @contextmanager
-    def setting_up(self, frame: FrameType) -> Iterator[None]:
+    def setting_up(self, frame: FrameType, config: Config | None = None) -> Iterator[None]:
         """Around the factory or the load of a `load_or`, which `frame` has called."""
         if self.baseline is None or self._between is None:
             self.baseline = self.take_baseline(frame)
@@ -51,7 +58,7 @@ class Run:
         self._resumed_from = None
         yield
         if self._resumed_from is not None:
-            self.keep_constants(self._resumed_from)
+            self.keep_constants(self._resumed_from, config)
             self._between.resumed(self._resumed_from)
         self._between.begin()
 
@@ -60,9 +67,10 @@ class Run:
         self._constants = GlobalConstants(self.baseline.relevant())
         return self.baseline
 
-    def keep_constants(self, record: Mapping[str, Any]) -> None:
+    def keep_constants(self, record: Mapping[str, Any], config: Config | None) -> None:
         """After a resume, give the global settings that the run never changed today's values."""
-        self.notify(self._constants.put_back(record))
+        notices = self._constants.put_back(record)
+        self.notify([each for each in notices if not (config and config.explains(each.path))])
 
     def destination(self, source: LoadSource) -> Destination:
         self._resumed_from = source.catalog.loop
@@ -90,11 +98,15 @@ class Run:
         self._lasting |= dict.fromkeys(notices)
 
     def review(self, captured: Captured, obj: object = None) -> Captured:
+        if self.in_loop and self.on_capture:
+            self.on_capture(captured)
+        self.actor_ids = captured.actor_ids
         self.notify(self._late.notices(obj) if self.in_loop else [])
         notices = (*self._lasting, *captured.catalog.notices, *self._unreached(captured, obj))
         self._log.warn(notices)
         loop = self.loop_record | self._constants.record()
         loop |= self._between.record() if self._between else {}
+        loop |= {} if self.config is None else {"config": self.config}
         return replace(captured, catalog=replace(captured.catalog, notices=notices, loop=loop))
 
     def _unreached(self, captured: Captured, obj: object) -> list[Notice]:

@@ -2,15 +2,17 @@
 
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from snapshot import storage
+from snapshot.api import positions
 from snapshot.api.run import Run
-from snapshot.core import location, redirection
+from snapshot.core import location, progress, redirection
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
 from snapshot.errors import (
@@ -76,6 +78,7 @@ class SaveRequest:
     metadata: dict[str, Any]
     timeout: float | None
     run: Run
+    began: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(
@@ -104,24 +107,37 @@ class SaveRequest:
 
     def _attempt(self, obj: object, begin: Callable[[], storage.Draft]) -> SnapshotInfo:
         with (
+            self.shown(),
             begin() as draft,
             closing(StorageSink(Deadline(self.timeout), draft.write_handle)) as sink,
         ):
             return self.commit(draft, sink, self.capture(obj, sink))
 
+    def shown(self) -> AbstractContextManager[None]:
+        return progress.shown_if_slow(f"saving to {self.path}")
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
     def capture(self, obj: object, sink: SaveSink) -> Captured:
+        positions.sweep()
         captured = capture(obj, sink, baseline=self.run.baseline)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
         return self.run.review(captured, obj)
 
-    def commit(self, draft: storage.Draft, sink: SaveSink, captured: Captured) -> SnapshotInfo:
+    def commit(
+        self, draft: storage.Draft, sink: SaveSink, captured: Captured, pause: float | None = None
+    ) -> SnapshotInfo:
+        """`pause` is for how long a background save held its caller up."""
         sink.finish()
-        parts, contents = captured.parts(sink.deadline), captured.catalog.to_contents()
+        parts, seconds = captured.parts(sink.deadline), self.elapsed()
+        contents = replace(captured.catalog, durations=(seconds, pause or seconds)).to_contents()
         stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
         if captured.publish:
             captured.publish(Locator.of(self.path, stored))
-        return SnapshotInfo.of(stored)
+        seconds = self.elapsed()
+        return replace(SnapshotInfo.of(stored), seconds=seconds, pause_seconds=pause or seconds)
 
 
 def capture(

@@ -1,7 +1,6 @@
 """Saves that are captured now and committed on another thread."""
 
 import atexit
-import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -10,11 +9,11 @@ from contextlib import ExitStack, closing
 
 from snapshot.api.save import SaveRequest
 from snapshot.core.deadline import Deadline
+from snapshot.core.log import log
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import BackgroundSink
 from snapshot.storage import StoreDraft
 
-_log = logging.getLogger("snapshot")
 _unseen_failures: set["BackgroundSave"] = set()
 
 
@@ -26,12 +25,13 @@ class BackgroundSave(Future[SnapshotInfo]):
         super().__init__()
         self.set_running_or_notify_cancel()
         self._request = request
-        with ExitStack() as cleanup:
+        with request.shown(), ExitStack() as cleanup:
             draft = cleanup.enter_context(begin())
             sink = BackgroundSink(Deadline(request.timeout), draft.write_handle)
             cleanup.enter_context(closing(sink))
             captured = request.capture(obj, sink)
-            work = (lambda: request.commit(draft, sink, captured)), cleanup.pop_all()
+            pause = request.elapsed()
+            work = (lambda: request.commit(draft, sink, captured, pause)), cleanup.pop_all()
         # Not a daemon: a normal exit waits for it, before Ray's own exit handler ends the actors.
         threading.Thread(target=self._finish, args=work, name="snapshot-save", daemon=False).start()
 
@@ -40,7 +40,7 @@ class BackgroundSave(Future[SnapshotInfo]):
             with cleanup:
                 info = commit()
         except BaseException as error:
-            _log.error("a background save to %s failed: %s", self._request.path, error)
+            log.error("a background save to %s failed: %s", self._request.path, error)
             _unseen_failures.add(self)
             self.set_exception(error)
         else:

@@ -4,9 +4,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from snapshot import inspection
-from snapshot.cli import formatting, values
+from snapshot.cli import values
 from snapshot.cli.comparison import Change
 from snapshot.cli.output import Cell, cell
+from snapshot.core import amounts
 from snapshot.errors import ROOT
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def row(change: Change) -> list[Cell]:
 def _side(value: inspection.Description, typed: bool) -> str:
     summary = values.summary(value)
     if isinstance(value.contents, inspection.Large):
-        return f"{value.type_name} of {formatting.size(value.contents.nbytes)}"
+        return f"{value.type_name} of {amounts.size(value.contents.nbytes)}"
     return f"{value.type_name} {summary}".strip() if typed or not summary else summary
 
 

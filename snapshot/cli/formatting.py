@@ -6,19 +6,7 @@ from typing import Any
 from snapshot.storage import StoredSnapshot
 
 PREVIEW = 60
-_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 _INT_BITS = 190
-
-
-def size(nbytes: int) -> str:
-    power = min(max(nbytes.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
-    if power == 0:
-        return f"{nbytes} B"
-    return f"{min(nbytes, 1 << 70) / 1024**power:.1f} {_UNITS[power]}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def title(stored: StoredSnapshot) -> str:

@@ -10,6 +10,8 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
+from snapshot.core.log import visible
+
 Cell: TypeAlias = Sequence[tuple[str, str]]
 """Pieces of text, each with a style of rich's. No text is ever read as markup."""
 
@@ -20,13 +22,6 @@ _WIDEST_COLUMN = 48
 
 def cell(text: object, style: str = "") -> Cell:
     return [(str(text), style)]
-
-
-def visible(text: str) -> str:
-    """With escapes for what a terminal would act on or hide, such as ESC and bidi overrides."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def complain(message: str) -> None:
@@ -44,6 +39,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "_asdict"):
+        return _plain(value._asdict())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if is_dataclass(value):

@@ -3,7 +3,8 @@
 from typing import Any
 
 from snapshot import inspection
-from snapshot.cli.formatting import counted, is_small, literal, shortened
+from snapshot.cli.formatting import is_small, literal, shortened
+from snapshot.core.amounts import counted
 from snapshot.pipeline.info import catalog_of
 from snapshot.storage import StoredSnapshot
 

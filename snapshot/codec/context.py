@@ -29,3 +29,5 @@ class DecodeContext:
     keep: Callable[[Any, int], Any]
     """For a marked term, takes the value that was just made and gives the one to use."""
     hooks: Hooks = field(default_factory=Hooks)
+    reseed: tuple[int, str] | None = None
+    """The seed of `reseed=`, and the path of this stream's root."""

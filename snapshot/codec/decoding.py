@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from registry import failures
-from snapshot.codec import after_restore, spares
+from snapshot.codec import after_restore, reseeding, spares
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.interpreter import collector_paused, set_while
@@ -22,7 +22,9 @@ from snapshot.codec.readers import Blobs
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.rng import reserve_hook_ids, restore_globals
 from snapshot.codec.unpickler import Unpickler
+from snapshot.core import paths
 from snapshot.core.program_names import ProgramName
+from snapshot.core.reseeding import KEY as RESEED
 from snapshot.errors import (
     CorruptError,
     RestoreError,
@@ -47,6 +49,7 @@ class Decoded:
     _rng_states: dict[str, Any] | None = field(repr=False)
     after_hooks: list[Callable[[], object]] = field(default_factory=list, repr=False)
     new_attributes: NewAttributes = field(default_factory=NewAttributes, repr=False)
+    _reseed: tuple[int, str] | None = None
 
     @property
     def has_hooks(self) -> bool:
@@ -64,6 +67,8 @@ class Decoded:
                 self.after_hooks.pop()()
             if rng and self._rng_states is not None:
                 restore_globals(self._rng_states)
+                if self._reseed:
+                    reseeding.reseed_globals(*self._reseed)
 
         after_restore.await_each(steps())
         return self.value
@@ -122,6 +127,7 @@ def decode(
         if (substitutes := leaving_out(saved, program.names)) or pairs.by_term:
             data = _slice(saved, substitutes, set(pairs.by_term))
             unmarked = partial(_slice, saved, substitutes, set())
+    reseed = (header[RESEED][0], paths.join(header[RESEED][1], path)) if RESEED in header else None
     context = DecodeContext(
         blobs,
         Header.from_plain(program_needs(header)),
@@ -133,6 +139,7 @@ def decode(
         Frozen,
         program,
         pairs.keep,
+        reseed=reseed,
     )
     unpickler = Unpickler(io.BytesIO(data), context)
     located = LoadPaths(unpickler, unmarked, len(reader.sizes), context.header, path)
@@ -141,7 +148,12 @@ def decode(
     context.hooks.add(into)
     values = {name: top["program"][name] for name in program.names}
     added = NewAttributes.of(context, located)
-    return Decoded(top["value"], values, context.hooks, top["generators"], new_attributes=added)
+    decoded = Decoded(top["value"], values, context.hooks, top["generators"], [], added, reseed)
+    if reseed:
+        seed, at = reseed
+        roots = {at: decoded.value} | {f"{at}<{name}>": value for name, value in values.items()}
+        decoded.after_hooks.append(partial(reseeding.reseed_graphs, roots, seed, into))
+    return decoded
 
 
 def _slice(

@@ -1,5 +1,6 @@
 """Where the decoder gets its blobs from."""
 
+import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,16 +13,18 @@ from snapshot.storage.blobs import Reader
 from snapshot.stream_format import stream
 
 _SMALL_BYTES = 1 << 16
+_SPILL_BYTES = 16 << 20
 
 
 class MemoryReader:
     """A reader over a copy of some blobs, which Ray pickles as one buffer, out of band."""
 
-    def __init__(self, blobs: Sequence[Blob]) -> None:
+    def __init__(self, blobs: Sequence[Blob], spill: bool = False) -> None:
         self.sizes = [blob_size(blob) for blob in blobs]
         self._starts = _aligned_starts(self.sizes)
         # Zeros, so that the gaps between blobs hold nothing of the process's earlier memory.
-        self._data = np.zeros(self._starts[-1], np.uint8)
+        size = self._starts[-1]
+        self._data = _in_a_file(size) if spill and size > _SPILL_BYTES else np.zeros(size, np.uint8)
         target = self._data.data
         for blob, at in zip(blobs, self._starts, strict=False):
             for piece in blob_pieces(blob):
@@ -53,6 +56,16 @@ class MemoryReader:
     ) -> None:
         view = memoryview(target).cast("B")
         view[:] = self.blob(index)[offset : offset + len(view)]
+
+
+def _in_a_file(size: int) -> np.ndarray:
+    """Zeros in a file without a name, which goes when the array does, or the process."""
+    with tempfile.TemporaryFile() as file:
+        # Written out, so that a full disk raises here and not as a signal at the first write.
+        for start in range(0, size, _SPILL_BYTES):
+            file.write(bytes(min(_SPILL_BYTES, size - start)))
+        file.flush()
+        return np.memmap(file, np.uint8, "r+", shape=size)
 
 
 class Blobs:

@@ -5,11 +5,12 @@ nor the user's code.
 """
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
 from snapshot.core.notices import DROPPED_STATE
+from snapshot.core.reseeding import with_reseed
 from snapshot.errors import CorruptError, Notice, Problem
 
 
@@ -67,11 +68,18 @@ class Catalog:
     notices: tuple[Notice, ...] = ()
     loop: Mapping[str, Any] = field(default_factory=dict)
     """What the driver's loop needs to resume, beside the state."""
+    durations: tuple[float, float] | None = None
+    """The seconds that the save took up to its commit, and those for which its caller waited."""
 
     @property
     def all_losses(self) -> tuple[Problem, ...]:
         """With the notices of state that an object's own pickling dropped."""
         return (*self.losses, *(each for each in self.notices if each.name == DROPPED_STATE))
+
+    def reseeded(self, seed: int) -> Self:
+        """Each decode of it gives every random generator a new stream."""
+        nodes = tuple(replace(node, header=with_reseed(node.header, seed)) for node in self.nodes)
+        return replace(self, nodes=nodes)
 
     def to_contents(self) -> dict[str, Any]:
         """As plain data. A population has equal headers and settings, so each is stored once."""
@@ -94,6 +102,7 @@ class Catalog:
             "losses": list(map(astuple, self.losses)),
             "notices": list(map(astuple, self.notices)),
             "loop": dict(self.loop),
+            "durations": self.durations,
         }
 
     @classmethod
@@ -104,6 +113,8 @@ class Catalog:
             losses = tuple(Problem(*map(str, loss)) for loss in contents["losses"])
             notices = tuple(map(_notice, contents.get("notices", ())))
             loop = dict(contents.get("loop", {}))
+            times = contents.get("durations")
+            durations = (float(times[0]), float(times[1])) if times else None
             whole = nodes[0].kind is Kind.ROOT and all(
                 _fits(node, len(nodes), parts) for node in nodes
             )
@@ -111,7 +122,7 @@ class Catalog:
             raise CorruptError(f"the manifest's catalog is malformed: {error!r}") from error
         if not whole:
             raise CorruptError("the manifest's catalog names a node or a part that is not there")
-        return cls(nodes, losses, notices, loop)
+        return cls(nodes, losses, notices, loop, durations)
 
 
 def _node(fields: Mapping[str, Any], contents: Mapping[str, Any]) -> Node:

@@ -1,8 +1,8 @@
 """A graph whose state has been captured, on its way to a commit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot.core.catalog import Catalog
@@ -24,6 +24,8 @@ class Captured:
     actor_ids: frozenset[bytes] = frozenset()
     set_aside: frozenset[bytes] = frozenset()
     """The ids of the actors that saved actors hold, be they saved or left out on purpose."""
+    live_nodes: Mapping[int, Any] = field(default_factory=dict)
+    """By the catalog's numbers, the handles and placement groups among others."""
 
     def parts(self, deadline: Deadline) -> list[Any]:
         """Wait until every part is stored."""

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import Notice, Problem
-from snapshot.storage import StoredSnapshot
+from snapshot.storage import Parent, StoredSnapshot
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,19 @@ class SnapshotInfo:
     """State that the save warned it could not capture."""
     warnings: tuple[Notice, ...] = ()
     """What else a resumed program may lack, each under the name of its warning."""
+    seconds: float | None = field(default=None, compare=False)
+    """How long the save took. In a listing, up to its commit."""
+    pause_seconds: float | None = field(default=None, compare=False)
+    """For how much of that the caller was held up."""
+    abandoned: bool = False
+    """A rewind has left it out of the store's history."""
+    parent: Parent | None = None
+    """In a fork: the `path`, `step` and `id` of the snapshot that the store began from."""
 
     @classmethod
-    def of(cls, stored: StoredSnapshot) -> Self:
+    def of(cls, stored: StoredSnapshot, abandoned: bool = False) -> Self:
         catalog, sizes = catalog_of(stored), stored.part_sizes
+        seconds, pause_seconds = catalog.durations or (None, None)
         return cls(
             stored.id,
             stored.step,
@@ -69,6 +78,10 @@ class SnapshotInfo:
             tuple(ActorInfo.of(node, sizes) for node in catalog.nodes if node.kind is Kind.ACTOR),
             catalog.all_losses,
             catalog.notices,
+            seconds,
+            pause_seconds,
+            abandoned,
+            stored.summary.lineage.parent,
         )
 
 

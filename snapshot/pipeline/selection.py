@@ -5,6 +5,8 @@ from typing import Any
 
 from snapshot import inspection
 from snapshot.core.catalog import Kind, Node
+from snapshot.core.reseeding import KEY as RESEED
+from snapshot.core.reseeding import with_reseed
 from snapshot.inspection.slicing import narrow
 from snapshot.pipeline.source import LoadSource
 
@@ -16,7 +18,10 @@ def select(source: LoadSource, path: str) -> LoadSource:
     )
     narrowed = narrow(value, path)
     part = source.catalog.nodes[0].part
-    root = Node(Kind.ROOT, "", part, narrowed.header, narrowed.links)
+    header = narrowed.header
+    if reseed := source.catalog.nodes[0].header.get(RESEED):
+        header = with_reseed(header, reseed[0], path)
+    root = Node(Kind.ROOT, "", part, header, narrowed.links)
 
     def reader(number: int) -> Any:
         return narrowed.reader if number == part else source.reader(number)

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 
 from snapshot.core.catalog import Catalog
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
+from snapshot.core.reseeding import check_seed
 from snapshot.errors import Notice
 from snapshot.pipeline.info import ActorInfo, catalog_of
 from snapshot.program.restoring import Destination
@@ -34,6 +35,7 @@ class LoadOptions:
     actor_options: Mapping[str, Any] | Callable[[ActorInfo], Mapping[str, Any]] | None = None
     map_location: Any = None
     restore_rng: bool = True
+    reseed: int | None = None
     timeout: float | None = DEFAULT_TIMEOUT
     resume: Resume | None = field(default=None, metadata={"private": True})
     """Set by `load_or` and `range`: the loading process is the one that goes on with the run."""
@@ -48,6 +50,7 @@ class LoadOptions:
 
     def __post_init__(self) -> None:
         Deadline(self.timeout)
+        object.__setattr__(self, "reseed", check_seed(self.reseed))
         if not isinstance(self.select, str | None):
             raise TypeError(f"select must be a path such as 'members[3]', not {self.select!r}")
         if not isinstance(self.renames, Mapping | None):

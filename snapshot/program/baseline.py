@@ -53,6 +53,8 @@ class Baseline:
         self.unverified: set[Unverified] = set()
         self.patterns: Collection[str] = ()
         """The saver's exclusions, beside those of this process."""
+        self.saved_types: set[type] = set()
+        """Those whose instances the latest save met."""
         self._by_subject: dict[int, Watch] = {}
         self._users: list[Watch] = []
         self._late_libraries: set[Watch] = set()
@@ -150,7 +152,8 @@ class Baseline:
 
     def changed(self, types: Iterable[type]) -> Iterator[tuple[Watch, str]]:
         """All the state that a save of instances of these types takes along."""
-        for watch in self.relevant(types):
+        self.saved_types = set(types)
+        for watch in self.relevant(self.saved_types):
             if watch in self._late_libraries:
                 self._late_libraries.remove(watch)
                 self.unverified.update(self._unverified(watch, late=True))

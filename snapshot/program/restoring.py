@@ -12,14 +12,14 @@ from snapshot.codec.types.instance_state import emptied
 from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import DELETED, STATE, UNSAVED, ProgramName, program_roles
 from snapshot.errors import Notice
+from snapshot.program import rollback
 from snapshot.program.baseline import Baseline
 from snapshot.program.fingerprint import fingerprint
+from snapshot.program.rollback import CHANGED
 from snapshot.program.saving import notice
 from snapshot.program.undo import SavedContents
 from snapshot.program.watch import Watch
 from snapshot.storage.blobs import Reader
-
-_CHANGED = (STATE, DELETED, UNSAVED)
 
 
 @dataclass
@@ -35,6 +35,8 @@ class Destination:
     """The root has only just been set up, so any of its actors may be refilled or ended."""
     replaced: Collection[tuple[int, int]] = ()
     """As for `codec.Overwrite`."""
+    survivors: dict[int, Any] | None = None
+    """In a rollback, the live actors and groups to keep, by node. It gains those that are new."""
     notices: list[Notice] = field(default_factory=list)
     homeless: dict[ProgramName, object] = field(default_factory=dict)
     """State whose class or function the program has not defined yet."""
@@ -46,10 +48,10 @@ class Destination:
     ) -> codec.Decoded:
         """As `codec.decode`. Program state that cannot be rebuilt is left out, with a notice."""
         baseline = None if self.baseline is None or self.baseline.is_off else self.baseline
-        saved = _SavedState(baseline, header, bindings) if baseline else None
         in_place = options.get("into") is not None
-        if saved and in_place and self.root is not None:
-            self.notices += saved.roll_back_others()
+        if baseline and in_place and self.root is not None:
+            self.notices += rollback.roll_back(baseline, header, remedy="load without into=")
+        saved = _SavedState(baseline, header, bindings) if baseline else None
         while True:
             today = saved.today() if saved else {}
             before = list(map(SavedContents, today.values()))
@@ -125,7 +127,7 @@ class _SavedState:
         role, watch = self._roles[name], self._watches[name.owner]
         if watch is None or self._baseline.is_excluded(watch, name.name):
             return watch is None and role == STATE
-        if role in _CHANGED:
+        if role in CHANGED:
             return role == STATE
         members = watch.owner.members()
         return name.name in members and fingerprint(members[name.name]).digest.hex() == role
@@ -147,7 +149,7 @@ class _SavedState:
             for key in watch.fingerprints.keys() & members.keys():
                 name = ProgramName(watch.owner.key, key)
                 if (
-                    self._roles.get(name) not in _CHANGED
+                    self._roles.get(name) not in CHANGED
                     and key not in watch.state
                     and name not in self._wanted
                 ):
@@ -188,26 +190,6 @@ class _SavedState:
             ]
             decoded.after_hooks.append(lambda: _undo_hooks(saved_contents))
         return homeless
-
-    def roll_back_others(self) -> list[Notice]:
-        """Put back what a live actor has changed and the one in the snapshot had not."""
-        notices = []
-        for watch, key in list(self._baseline.changed(())):
-            if (name := ProgramName(watch.owner.key, key)) in self._roles:
-                continue
-            if key in watch.fingerprints:
-                if fingerprint(watch.owner.members().get(key)) != watch.fingerprints[key]:
-                    notices.append(
-                        notice(
-                            name,
-                            "has changed since the snapshot, and stays so: load without into=",
-                        )
-                    )
-            elif key in watch.fixed:
-                watch.owner.assign(key, watch.fixed[key])
-            else:
-                watch.owner.remove(key)
-        return notices
 
 
 def _undo_hooks(saved_contents: list[tuple[Watch, str, SavedContents]]) -> None:

@@ -34,6 +34,14 @@ def actor_state(identity: bytes) -> str:
     return gcs_pb2.ActorTableData.ActorState.Name(actor_record(identity).state)
 
 
+def node_of(identity: bytes) -> str:
+    return actor_record(identity).address.node_id.hex()
+
+
+def restarts(identity: bytes) -> int:
+    return actor_record(identity).num_restarts
+
+
 def running_methods() -> dict[bytes, list[str]]:
     """By actor id, the calls that Ray last saw running. Slow, and a second behind."""
     running: dict[bytes, list[str]] = {}
@@ -73,6 +81,10 @@ def placement_group_options(identity: bytes) -> dict[str, Any] | None:
     if any(bundle.label_selector for bundle in record.bundles):
         options["bundle_label_selector"] = [dict(each.label_selector) for each in record.bundles]
     return options
+
+
+def draining_nodes() -> set[str]:
+    return set(state.state.get_draining_nodes())
 
 
 def free_resources_by_node() -> dict[str, dict[str, float]]:

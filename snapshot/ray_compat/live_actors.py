@@ -20,6 +20,7 @@ class LiveActor:
     class_name: str
     is_detached: bool
     is_internal: bool
+    node: str
 
 
 def of_this_job() -> list[LiveActor]:
@@ -36,6 +37,7 @@ def of_this_job() -> list[LiveActor]:
             record.class_name,
             record.is_detached,
             record.ray_namespace.startswith("_ray_internal"),
+            record.address.node_id.hex(),
         )
         for record in records
     ]

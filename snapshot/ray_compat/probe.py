@@ -22,8 +22,8 @@ NAMES = {
     "ray._private.serialization:SerializationContext": "is_in_band_serialization",
     "ray._private.state": "state available_resources_per_node",
     "ray._private.state:state": """_connect_and_get_accessor _get_all_task_events get_actor_info
-        get_max_resources_from_cluster_config""",
-    "ray._private.worker": "_connect_or_shutdown_lock global_worker",
+        get_draining_nodes get_max_resources_from_cluster_config""",
+    "ray._private.worker": "_connect_or_shutdown_lock _post_init_hooks global_worker",
     "ray._private.worker:Worker": """actor_id connected current_cluster_and_job current_job_id
         get_serialization_context mode node worker_id""",
     "ray._private.worker:connect": "core_worker gcs_client",
@@ -50,7 +50,7 @@ NAMES = {
         _DYNAMIC_CLASS_TRACKER_BY_ID _class_setstate _dynamic_class_reduce
         _get_or_create_tracker_id _make_skeleton_class _make_skeleton_enum""",
     "ray.core.generated.common_pb2": "FAILED FINISHED RUNNING PlacementStrategy",
-    "ray.core.generated.common_pb2:Address": "worker_id",
+    "ray.core.generated.common_pb2:Address": "node_id worker_id",
     "ray.core.generated.common_pb2:FunctionDescriptor": "python_function_descriptor",
     "ray.core.generated.common_pb2:PythonFunctionDescriptor": "module_name",
     "ray.core.generated.common_pb2:Bundle": "label_selector unit_resources",

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -69,3 +69,18 @@ def job_namespace() -> str:
 
 def own_max_task_retries() -> int:
     return ray.get_runtime_context().current_actor._ray_max_task_retries
+
+
+def call_after_each_init(function: Callable[[], None]) -> None:
+    worker._post_init_hooks.append(function)
+
+
+def unfinished_tasks(actors: Iterable[bytes]) -> set[bytes]:
+    """Those of the actors that an unfinished task of this process calls, or has a handle of."""
+    counts = worker.global_worker.core_worker.get_all_reference_counts()
+    return {each for each in actors if counts.get(_handle_ref(each), {}).get("submitted")}
+
+
+def _handle_ref(actor: bytes) -> bytes:
+    """Ray counts an actor's handles as the first result of the task that creates it."""
+    return (b"\xff" * 8 + actor + b"\x01\x00\x00\x00").hex().encode()

@@ -18,10 +18,12 @@ from snapshot.storage.blobs import (
     blob_pieces,
     blob_size,
 )
+from snapshot.storage.claim import Claim
 from snapshot.storage.errors import Stale, Vanished
 from snapshot.storage.fallback import advice_for, advising, naming_newest_whole
 from snapshot.storage.format.labels import check_labels
-from snapshot.storage.format.manifest import Part
+from snapshot.storage.format.lineage import Head, Lineage, Parent
+from snapshot.storage.format.manifest import Part, Summary
 from snapshot.storage.reader import PartReader
 from snapshot.storage.repository import Repository, open_snapshot
 from snapshot.storage.retention import Retention
@@ -44,8 +46,12 @@ __all__ = [
     "CHUNK_BYTES",
     "Blob",
     "Buffer",
+    "Claim",
     "Draft",
+    "Head",
+    "Lineage",
     "Location",
+    "Parent",
     "Part",
     "PartReader",
     "Progress",
@@ -57,6 +63,7 @@ __all__ = [
     "StoreWriteHandle",
     "StoredSnapshot",
     "Streamed",
+    "Summary",
     "Tracked",
     "Vanished",
     "WriteHandle",

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from snapshot.errors import CorruptError, SnapshotWarning
@@ -27,7 +28,7 @@ def load_newest_whole(listing: SnapshotListing, load: Callable[[StoredSnapshot],
 def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot], T]) -> T:
     damage: list[str] = []
     newest = listing.newest_id()
-    for id in listing.down_from(newest):
+    for id in listing.history_from(newest):
         try:
             stored = _open(listing, id, newest)
             value = load(stored)
@@ -48,7 +49,7 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
 
 def _open(listing: SnapshotListing, id: int, newest: int) -> StoredSnapshot:
     try:
-        return listing.open(id)
+        return replace(listing.open(id), is_newest=id == newest)
     except FileNotFoundError:
         if listing.newest_id() == newest:
             raise listing.lost_manifest(id) from None
@@ -90,7 +91,7 @@ def advice_for(stored: StoredSnapshot) -> str:
 
 def newest_whole(listing: SnapshotListing) -> str:
     """Say which snapshot can still be loaded. That takes reading it."""
-    for id in listing.down_from(listing.newest_id()):
+    for id in listing.history_from(listing.newest_id()):
         try:
             stored = listing.open(id)
             stored.verify()

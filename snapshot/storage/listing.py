@@ -2,13 +2,14 @@
 
 import errno
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from snapshot.errors import CorruptError
 from snapshot.storage.backends.base import Backend, each
 from snapshot.storage.errors import NewerFormat
 from snapshot.storage.format import file_names
+from snapshot.storage.format.lineage import Lineage
 from snapshot.storage.stored_snapshot import StoredSnapshot
 
 
@@ -43,6 +44,33 @@ class SnapshotListing:
             yield newest
             yield from (id for id in self._descending(self._shards()) if id < newest)
 
+    def latest_readable(self, newest: int) -> StoredSnapshot | None:
+        for id in self.down_from(newest):
+            try:
+                return self.open(id)
+            except NewerFormat:
+                raise
+            except (CorruptError, FileNotFoundError):
+                continue
+        return None
+
+    def lineage(self) -> Lineage:
+        """That of the newest snapshot that can be read."""
+        newest = self.newest_id()
+        while (latest := self.latest_readable(newest)) is None or latest.id != newest:
+            if newest == (newest := self.newest_id()):  # Otherwise it has just been pruned.
+                break
+        return latest.summary.lineage if latest else Lineage()
+
+    def history_from(self, newest: int) -> Iterator[int]:
+        """As `down_from`, less the abandoned snapshots."""
+        lineage = None
+        for id in self.down_from(newest):
+            if id != newest:
+                lineage = lineage or self.lineage()
+            if lineage is None or not lineage.is_abandoned(id):
+                yield id
+
     def was_used(self) -> bool:
         """Whether anything but the manifests shows that a snapshot was once committed."""
         drafts = filter(file_names.DRAFT_NAME.fullmatch, self.backend.list(file_names.PACKS))
@@ -58,15 +86,15 @@ class SnapshotListing:
         missing = None
         while (id := self.newest_id()) and id != missing:
             try:
-                return self.open(id)
+                return replace(self.open(id), is_newest=True)
             except FileNotFoundError:  # pruned, so there is a newer one by now
                 missing = id
         raise self.lost_manifest(id) if id else self.no_snapshot()
 
     def open_step(self, step: int) -> StoredSnapshot:
-        """The latest snapshot with this label."""
+        """The latest snapshot with this label that is not abandoned."""
         try:
-            found = self._bisect(step)
+            found = self._bisect(step, self.lineage())
         except (CorruptError, FileNotFoundError):
             found = self._scan(step)
         if found is None:
@@ -88,7 +116,7 @@ class SnapshotListing:
             f"snapshot {id} of {location} is damaged: {file_names.manifest(id)} is missing"
         )
 
-    def _bisect(self, step: int) -> StoredSnapshot | None:
+    def _bisect(self, step: int, lineage: Lineage) -> StoredSnapshot | None:
         """Search each stretch of rising steps, the latest first."""
         shards, ids_in = self._shards(), cache(self._ids_in)
 
@@ -108,7 +136,7 @@ class SnapshotListing:
                     low = middle + 1
                 else:
                     high = id - 1
-            if stored.step == step:
+            if stored.step == step and not lineage.is_abandoned(stored.id):
                 return stored
             high = first - 1
         return None
@@ -116,7 +144,7 @@ class SnapshotListing:
     def _scan(self, step: int) -> StoredSnapshot | None:
         """The slow way, past manifests that are damaged or have just been pruned."""
         damage = None
-        for id in self.down_from(self.newest_id()):
+        for id in self.history_from(self.newest_id()):
             try:
                 if (stored := self.open(id)).step == step:
                     return stored

@@ -63,4 +63,5 @@ class PackUsage:
 
 def entry_of(stored: StoredSnapshot) -> RetentionEntry:
     packs = {pack.name: pack.size for pack in stored.summary.packs}
-    return RetentionEntry(stored.id, stored.step, stored.metadata, stored.header.file_bytes, packs)
+    size, lineage = stored.header.file_bytes, stored.summary.lineage
+    return RetentionEntry(stored.id, stored.step, stored.metadata, size, packs, lineage)

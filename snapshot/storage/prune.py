@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from snapshot.storage.backends.base import each
 from snapshot.storage.damage import damaged_packs
 from snapshot.storage.format import file_names
+from snapshot.storage.format.lineage import Lineage
 from snapshot.storage.leases import Leases, list_leases
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.pack_usage import PackUsage
@@ -26,6 +27,7 @@ class Pruner:
 
     listing: SnapshotListing
     retention: Retention
+    keep_abandoned: bool = True
 
     def plan(self) -> list[int]:
         """The ids that `prune` would remove."""
@@ -74,11 +76,16 @@ class Pruner:
         self, usage: PackUsage, newest: int, leases: Leases, damaged: set[str]
     ) -> list[int]:
         entries = list(usage.entries.values())
-        kept = self.retention.select(entries)
+        lineage = entries[-1].lineage if entries else Lineage()
+        if not self.keep_abandoned:
+            entries = [entry for entry in entries if not lineage.is_abandoned(entry.id)]
+        kept = self.retention.select(entries, lineage)
         if damaged:  # damaged snapshots must not push the last whole ones out
-            kept |= self.retention.select([e for e in entries if damaged.isdisjoint(e.packs)])
+            whole = [entry for entry in entries if damaged.isdisjoint(entry.packs)]
+            kept |= self.retention.select(whole, lineage)
         if usage.unreadable:  # one may be worth mending, for as long as it is recent
-            recent = entries[-self.retention.keep_last :] if self.retention.keep_last else entries
+            recent = [entry for entry in entries if lineage.lists(entry.id)]
+            recent = recent[-(self.retention.keep_last or 0) :]
             oldest = min((entry.id for entry in recent if entry.id in kept), default=0)
             kept |= {id for id in usage.unreadable if id > oldest or self.retention.keeps_all}
         kept |= {id for lease in leases.live for id in (lease.id, lease.id + 1)}

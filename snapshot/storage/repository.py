@@ -3,15 +3,19 @@
 import errno
 import os
 import warnings
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 from snapshot.core.location import Location
+from snapshot.core.validate import whole
 from snapshot.errors import CorruptError, SnapshotWarning
-from snapshot.storage import auto_prune, fallback
+from snapshot.storage import auto_prune, fallback, rewind
 from snapshot.storage.backends.base import Backend, each
 from snapshot.storage.backends.by_scheme import backend_around, backend_at
+from snapshot.storage.blobs import Progress
+from snapshot.storage.claim import Claim
 from snapshot.storage.format.labels import check_step
+from snapshot.storage.format.lineage import Head, Lineage, Parent
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.prune import Pruner
 from snapshot.storage.retention import Retention
@@ -33,10 +37,26 @@ class Repository:
         self._retention = retention or Retention()
         self._compress = compress
 
-    def begin(self) -> StoreDraft:
+    def begin(self, claim: Claim | None = None) -> StoreDraft:
         """Start a save. Its commit applies retention."""
         auto_prune.before_save(self._listing)
-        return StoreDraft(self._listing, self._retention, self._compress)
+        return StoreDraft(self._listing, self._retention, self._compress, claim)
+
+    def lineage(self) -> Lineage:
+        return self._listing.lineage()
+
+    def newest_id(self) -> int:
+        return self._listing.newest_id()
+
+    def check(self, claim: Claim) -> None:
+        """Raise the `ConflictError` that a save would."""
+        newest = self.newest_id()
+        claim.check(self._listing.latest_readable(newest), newest)
+
+    def history(self, abandoned: bool = False) -> Ids:
+        """The ids that a listing shows, oldest first."""
+        ids, lineage = self.ids(), self.lineage()
+        return [id for id in ids if lineage.lists(id, abandoned)]
 
     def ids(self) -> Ids:
         """Oldest first."""
@@ -46,28 +66,59 @@ class Repository:
         """Whether there is no snapshot, and no sign that there ever was one."""
         return not self._listing.newest_id() and not self._listing.was_used()
 
-    def open(self, step: int | None = None) -> StoredSnapshot:
-        """The newest snapshot, or the latest with this label."""
+    def open(self, step: int | None = None, id: int | None = None) -> StoredSnapshot:
+        """The newest snapshot, or the latest with this label, or the one with this id."""
         step = check_step(step)
+        if step is not None and id is not None:
+            raise TypeError("give a step or an id, not both")
         with fallback.advising(lambda: fallback.newest_whole(self._listing)):
+            if id is not None:
+                return self.open_id(whole("id", id, least=1))
             return self._listing.open_newest() if step is None else self._listing.open_step(step)
 
     def open_id(self, id: int) -> StoredSnapshot:
-        return self._listing.open(id)
+        try:
+            return self._listing.open(id)
+        except FileNotFoundError:
+            raise self._listing.no_snapshot(f" with id {id}") from None
 
-    def list(self) -> Snapshots:
+    def list(self, abandoned: bool = False) -> Snapshots:
         """Oldest first. One whose manifest is damaged is left out, with a warning."""
-        return self._open_all(self.ids())
+        return self._open_all(self.history(abandoned))
 
-    def prune(self, dry_run: bool = False) -> Snapshots:
+    def prune(self, dry_run: bool = False, abandoned: bool = False) -> Snapshots:
         """Apply retention, clear leftovers, and return the snapshots that were removed."""
-        pruner = Pruner(self._listing, self._retention)
+        pruner = Pruner(self._listing, self._retention, keep_abandoned=not abandoned)
+        lineage, removed = self.lineage(), Snapshots()
+
+        def note(ids: Ids) -> None:
+            removed.extend(self._open_all(id for id in ids if lineage.lists(id, abandoned=True)))
+
         if dry_run:
-            return self._open_all(pruner.plan())
-        removed: Snapshots = []
-        auto_prune.forget(self._listing.backend)
-        pruner.prune(lambda ids: removed.extend(self._open_all(ids)))
+            note(pruner.plan())
+        else:
+            auto_prune.forget(self._listing.backend)
+            pruner.prune(note)
         return removed
+
+    def rewind(self, target: StoredSnapshot, contents: Mapping[str, Any]) -> StoredSnapshot:
+        """Make a copy of `target`'s manifest, with these contents, the newest snapshot."""
+        return rewind.rewind(self._listing, target, contents)
+
+    def fork_from(
+        self, source: StoredSnapshot, contents: Mapping[str, Any], progress: Progress | None = None
+    ) -> StoredSnapshot:
+        """Copy a snapshot of another store into this one, which must be new."""
+        if not self.is_empty():
+            reason = "A fork needs a new store, and this one has had snapshots"
+            raise FileExistsError(errno.EEXIST, reason, self._listing.backend.locate())
+        parent = Parent(source.origin.backend.locate(), source.step or 0, source.id)
+        with (
+            fallback.naming_newest_whole(source),
+            self.begin(Claim(Head(), parent=parent)) as draft,
+        ):
+            parts = draft.write_handle.write(source.streams(), progress)
+            return draft.commit(parts, contents, step=source.step, metadata=source.metadata)
 
     def load_newest_whole(self, load: Callable[[StoredSnapshot], T]) -> T:
         """Call `load` on the newest snapshot, and on older ones for as long as it finds damage."""

@@ -4,10 +4,11 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot.core.validate import whole
+from snapshot.storage.format.lineage import Lineage
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class RetentionEntry:
     manifest_bytes: int
     packs: Mapping[str, int]
     """Sizes, by name."""
+    lineage: Lineage = field(default_factory=Lineage)
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,27 @@ class Retention:
             return None
         return -value if self.keep_best[-1] == "min" else value
 
-    def select(self, entries: Sequence[RetentionEntry]) -> set[int]:
+    def select(self, entries: Sequence[RetentionEntry], lineage: Lineage | None = None) -> set[int]:
         """The ids to keep, of entries that are sorted oldest first."""
-        if not entries:
-            return set()
-        best = self._best(entries)
+        lineage = lineage or Lineage()
+        ids = {entry.id for entry in entries}
+        originals = {id: copy for id, copy in lineage.copies.items() if {id, copy} <= ids}
+        abandoned = set(filter(lineage.is_abandoned, ids))
+        history = [e for e in entries if e.id not in abandoned and e.id not in originals]
+        best = self._best(history)
         if self.keep_last or self.keep_every or self.keep_best:
-            kept = {entry.id for entry in entries[-(self.keep_last or 1) :]}
-            kept |= self._multiples(entries) | set(best)
+            kept = {entry.id for entry in history[-(self.keep_last or 1) :]}
+            kept |= self._multiples(history) | set(best)
         else:
-            kept = {entry.id for entry in entries}
+            kept = {entry.id for entry in history}
+        first_to_go = [*sorted(abandoned), *sorted(kept.difference(best)), *reversed(best)]
+        kept |= abandoned
         if self.max_bytes is not None:
-            _shrink(kept, entries, best, self.max_bytes)
+            _shrink(kept, entries, first_to_go, self.max_bytes)
+        # The original of a rewind's copy holds the same packs, and stays for as long.
+        for id in sorted(originals, reverse=True):
+            if originals[id] in kept:
+                kept.add(id)
         return kept
 
     def _multiples(self, entries: Sequence[RetentionEntry]) -> set[int]:
@@ -79,14 +90,14 @@ class Retention:
 
 
 def _shrink(
-    kept: set[int], entries: Sequence[RetentionEntry], best: list[int], max_bytes: int
+    kept: set[int], entries: Sequence[RetentionEntry], first_to_go: list[int], max_bytes: int
 ) -> None:
-    """Drop the oldest until the rest fit. The best go last, and the newest never."""
+    """Drop them in that order until the rest fit, but never the newest."""
     by_id = {entry.id: entry for entry in entries if entry.id in kept}
     users = Counter(name for entry in by_id.values() for name in entry.packs)
     sizes = {name: size for entry in by_id.values() for name, size in entry.packs.items()}
     total = sum(sizes.values()) + sum(entry.manifest_bytes for entry in by_id.values())
-    for id in [*sorted(kept.difference(best)), *reversed(best)]:
+    for id in first_to_go:
         if total <= max_bytes:
             return
         if id != entries[-1].id:

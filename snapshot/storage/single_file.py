@@ -194,7 +194,7 @@ def export_file(
     stored: StoredSnapshot, path: Location, progress: Progress | None = None
 ) -> StoredSnapshot:
     """Copy a snapshot into a file of its own, in bounded memory."""
-    blobs = [stored.reader(part).streams() for part in range(len(stored.part_sizes))]
+    blobs = stored.streams()
     with begin_file(path) as draft:
         parts = draft.write_handle.write(blobs, progress)
         return draft.commit(parts, stored.contents, step=stored.step, metadata=stored.metadata)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 from snapshot import _native
@@ -28,7 +28,7 @@ from snapshot.storage.format.manifest import (
     Summary,
     unpack_map,
 )
-from snapshot.storage.reader import PartReader
+from snapshot.storage.reader import PartReader, StoredBlob
 
 _FIRST_READ = 16 << 10
 """Enough for most manifests' header, summary and contents to come in one request."""
@@ -45,6 +45,8 @@ class StoredSnapshot:
     summary: Summary = field(repr=False)
     start: bytes = field(repr=False)
     """The first bytes of the file."""
+    is_newest: bool = False
+    """It was opened as its store's newest, whatever has been committed since."""
 
     @classmethod
     def open_file(cls, backend: Backend, name: str) -> Self:
@@ -56,9 +58,9 @@ class StoredSnapshot:
         return cls._parse(backend, name, id, *backend.read_start(name, _FIRST_READ))
 
     @classmethod
-    def of_manifest(cls, backend: Backend, id: int, manifest: bytes) -> Self:
+    def of_manifest(cls, backend: Backend, id: int, manifest: bytes, name: str = "") -> Self:
         """For a manifest that is at hand, and that a pruner may have taken already."""
-        return cls._parse(backend, file_names.manifest(id), id, manifest, len(manifest))
+        return cls._parse(backend, name or file_names.manifest(id), id, manifest, len(manifest))
 
     @classmethod
     def _parse(cls, backend: Backend, name: str, id: int | None, start: bytes, size: int) -> Self:
@@ -135,6 +137,19 @@ class StoredSnapshot:
             if not table.total == sum(own.blob_sizes()) == self.summary.parts[part][2]:
                 raise Malformed(f"is malformed: the sizes in part {part} do not add up")
         return PartReader(self.origin, own, tuple(self._packs[number] for number in used))
+
+    def parts(self) -> list[Part]:
+        """As the manifest has them, with the pack numbers of `summary.packs`."""
+        self.chunk_table()
+        sizes, chunks = (
+            [self._tables[start:end] for start, end in pairwise(starts)]
+            for starts in self._table_starts
+        )
+        return list(map(Part, sizes, chunks))
+
+    def streams(self) -> list[list[StoredBlob]]:
+        """The blobs of each part, as input to a save elsewhere."""
+        return [self.reader(part).streams() for part in range(len(self.summary.parts))]
 
     def chunk_table(self) -> _native.ChunkTable:
         """The chunks of all parts, with the pack numbers of `summary.packs`."""

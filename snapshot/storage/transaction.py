@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import Any, Self
 
 from snapshot import _native
-from snapshot.errors import CorruptError
 from snapshot.storage import auto_prune, draft_process
+from snapshot.storage.claim import Claim
 from snapshot.storage.damage import damaged_packs
 from snapshot.storage.dedup import plan_dedup
-from snapshot.storage.errors import NewerFormat, Stale
+from snapshot.storage.errors import Stale
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import HEADER_BYTES, encode_header
 from snapshot.storage.format.labels import check_step
+from snapshot.storage.format.lineage import Lineage
 from snapshot.storage.format.manifest import Pack, Part, Summary, check_commit, encode_sections
 from snapshot.storage.leases import LEASE_COMMITS, Lease
 from snapshot.storage.listing import SnapshotListing
@@ -25,9 +26,15 @@ from snapshot.storage.write_handle import StoreWriteHandle
 class StoreDraft:
     """A save in progress. Closing it without a commit removes what it wrote."""
 
-    def __init__(self, listing: SnapshotListing, retention: Retention, compress: bool) -> None:
+    def __init__(
+        self,
+        listing: SnapshotListing,
+        retention: Retention,
+        compress: bool,
+        claim: Claim | None = None,
+    ) -> None:
         self._listing, self._backend = listing, listing.backend
-        self._retention = retention
+        self._retention, self._claim = retention, claim
         self._token = draft_process.open_token()
         self._leases: list[Lease] = []
         self._patience = 4 * LEASE_COMMITS
@@ -37,9 +44,10 @@ class StoreDraft:
         try:
             newest = listing.newest_id()
             self._name = file_names.draft(newest, self._token)
+            self._scratch = file_names.pack(f"{self._name}/manifest.tmp")
             self._lease = self._lease_newest(newest)
             self._backend.make_folder(file_names.pack(self._name))
-            self._base = self._latest_readable(self._lease.id)
+            self._base = self._checked_base(self._lease)
             reusable = self._base if self._base and self._base.id == self._lease.id else None
             reuse = plan_dedup(reusable) if reusable else None
         except BaseException:
@@ -81,6 +89,33 @@ class StoreDraft:
         parts, packs = _merge_packs(parts, self._base_packs)
         if not damaged_packs(self._backend).isdisjoint(pack.name for pack in packs):
             raise self._stale("chunks that it reuses were found damaged meanwhile")
+        stored, previous = self._commit(parts, packs, contents, step, metadata)
+        auto_prune.after_commit(self._listing, self._retention, stored, previous)
+        return stored
+
+    def commit_copy(self, original: StoredSnapshot, contents: Mapping[str, Any]) -> StoredSnapshot:
+        """Commit the parts of another snapshot of this store, as they lie. This prunes nothing."""
+        labels = original.step, original.metadata
+        return self._commit(original.parts(), original.summary.packs, contents, *labels)[0]
+
+    def hold(self, parts: Sequence[Part], contents: Mapping[str, Any], step: int) -> StoredSnapshot:
+        """In place of a commit: a snapshot that is in no listing, and ends with this draft."""
+        parts, packs = _merge_packs(parts, self._base_packs)
+        shapes = tuple(part.shape() for part in parts)
+        id, name = self._lease.id + 1, file_names.pack(f"{self._name}/held.tmp")
+        manifest = _manifest(Summary(id, step, id, {}, 0, packs, shapes), contents, parts)
+        self._backend.create(name, manifest, self._scratch)
+        return StoredSnapshot.of_manifest(self._backend, id, manifest, name)
+
+    def _commit(
+        self,
+        parts: Sequence[Part],
+        packs: tuple[Pack, ...],
+        contents: Mapping[str, Any],
+        step: int | None,
+        metadata: dict[str, Any],
+    ) -> tuple[StoredSnapshot, StoredSnapshot | None]:
+        """Returns the new snapshot, and the latest readable one before it."""
         shapes = tuple(part.shape() for part in parts)
         written = sum(pack.size for pack in packs if pack.name.startswith(self._name))
 
@@ -88,21 +123,27 @@ class StoreDraft:
         while True:
             id = lease.id + 1
             label, rising_since = _place_after(previous, id, step)
-            summary = Summary(id, label, rising_since, metadata, written, packs, shapes)
-            sections = encode_sections(summary, contents, parts)
-            manifest = b"".join([encode_header(0, sections), *sections])
-            if self._publish(id, manifest):
+            lineage = previous.summary.lineage if previous else Lineage()
+            lineage = self._claim.lineage_after(lineage, id) if self._claim else lineage
+            summary = Summary(
+                id, label, rising_since, metadata, written, packs, shapes, lineage=lineage
+            )
+            if self._publish(id, manifest := _manifest(summary, contents, parts)):
                 break
             lease = self._lease_newest(self._await_rival(id))
-            previous = self._latest_readable(lease.id)
+            previous = self._checked_base(lease)
 
         newest = self._listing.newest_id()
         self._end(keep=packs)
         if newest != id and newest >= self._lease.id + LEASE_COMMITS:
             raise self._stale("other saves overtook it as it was being committed")
-        stored = StoredSnapshot.of_manifest(self._backend, id, manifest)
-        auto_prune.after_commit(self._listing, self._retention, stored, previous)
-        return stored
+        return StoredSnapshot.of_manifest(self._backend, id, manifest), previous
+
+    def _checked_base(self, lease: Lease) -> StoredSnapshot | None:
+        base = self._listing.latest_readable(lease.id)
+        if self._claim:
+            self._claim.check(base, lease.id)
+        return base
 
     def _lease_newest(self, newest: int) -> Lease:
         """A lease counts only if its snapshot is still the newest once pruners can see it."""
@@ -126,16 +167,6 @@ class StoreDraft:
             time.sleep(0.2)
         return newest
 
-    def _latest_readable(self, newest: int) -> StoredSnapshot | None:
-        for id in self._listing.down_from(newest):
-            try:
-                return self._listing.open(id)
-            except NewerFormat:
-                raise
-            except (CorruptError, FileNotFoundError):
-                continue
-        return None
-
     def _publish(self, id: int, manifest: bytes) -> bool:
         """The commit point. Returns False if another writer has taken the id."""
         if id > self._lease.id + LEASE_COMMITS:
@@ -145,7 +176,7 @@ class StoreDraft:
         name = file_names.manifest(id)
         self._in_doubt = True
         try:
-            self._backend.create(name, manifest, file_names.pack(f"{self._name}/manifest.tmp"))
+            self._backend.create(name, manifest, self._scratch)
         except FileExistsError:
             # A request that is sent again, because its answer was lost, runs into itself.
             self._in_doubt = self._has_landed(name, manifest)
@@ -178,6 +209,11 @@ class StoreDraft:
 
     def _stale(self, reason: str) -> Stale:
         return Stale(f"a save to {self._backend.locate()} must start over: {reason}")
+
+
+def _manifest(summary: Summary, contents: Mapping[str, Any], parts: Sequence[Part]) -> bytes:
+    sections = encode_sections(summary, contents, parts)
+    return b"".join([encode_header(0, sections), *sections])
 
 
 def _place_after(previous: StoredSnapshot | None, id: int, step: int | None) -> tuple[int, int]:

@@ -86,6 +86,8 @@ class Restore:
                 decoded = self._fill_all(into)
                 self._notify()
                 announce()
+                if self.destination.survivors is not None:
+                    self.destination.survivors |= self.built
                 undo.pop_all()
                 return decoded
         finally:
@@ -118,15 +120,16 @@ class Restore:
         requests |= {number: self._group_request(number) for number in groups}
         if self.reuse:
             self._keep_live(self.reuse, chosen, requests)
+        elif survivors := self.destination.survivors:
+            self._kept = set(survivors)
+            self.built |= survivors
         needed = [request for number, request in requests.items() if number not in self._kept]
-        preflight.check_names(needed, self._deadline)
-        preflight.check_labels(needed)
-        preflight.wait_for_resources(needed, self._deadline)
+        preflight.check(needed, self._deadline, is_rollback=self.destination.survivors is not None)
         for number in groups - self._kept:
             self.built[number] = ray.util.placement_group(**self._nodes[number].options)
             undo.callback(ray.util.remove_placement_group, self.built[number])
         started: list[Any] = []
-        undo.callback(_end, started)
+        undo.callback(end_actors, started)
         for number in sorted(chosen.keys() - self._kept):
             options = from_plain(chosen[number], self.built.__getitem__)
             self.built[number] = constructor.start_empty(self.code.classes[number], options)
@@ -169,7 +172,7 @@ class Restore:
             freed = [_resource_request(live.path, live.options) for live in replaced]
             preflight.check_in_place_of(unmatched(), freed, self._deadline)
             self.destination.touched = True
-            _end([live.handle for live in replaced])
+            end_actors([live.handle for live in replaced])
 
     def _with_defaults(self, number: int, options: Mapping[str, Any]) -> dict[str, Any]:
         defaults = actor_creation.default_options(self.code.classes[number])
@@ -296,7 +299,7 @@ def _without_plain_strategy(options: Mapping[str, Any]) -> dict[str, Any]:
     return {"scheduling_strategy": None} if is_plain else {}
 
 
-def _end(handles: list[Any]) -> None:
+def end_actors(handles: list[Any]) -> None:
     """Kill them, and wait until their names are free for another try."""
     alive = [actor_handles.actor_id(handle) for handle in handles]
     while handles:

@@ -7,6 +7,7 @@ import ray
 from ray.actor import ActorHandle
 
 from snapshot.actors.runtime import control
+from snapshot.core import progress
 from snapshot.core.catalog import Catalog
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT, CorruptError, RestoreError, tabulate
@@ -44,6 +45,7 @@ def run_phase(
                 results[number] = ray.get(ref)
             except ray.exceptions.RayError as error:
                 failures[number] = error
+        progress.waiting_for(catalog.nodes[number].path for number in waiting.values())
         for failure in failures.values():
             if isinstance(cause := getattr(failure, "cause", None), CorruptError | Vanished):
                 raise cause from None

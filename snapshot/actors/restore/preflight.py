@@ -3,19 +3,20 @@
 Ray itself never refuses an actor that does not fit: it lets it wait forever.
 """
 
-import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import ray
 
 from snapshot.actors.restore import node_labels
 from snapshot.core.deadline import Deadline
+from snapshot.core.log import log
 from snapshot.errors import ROOT, RestoreError, tabulate
 from snapshot.ray_compat import (
     gcs,
@@ -29,8 +30,6 @@ _POLL_SECONDS = 0.1
 _ROUNDING = 1e-6
 _ADVICE = "Add nodes, or ask for less with actor_options=, select= or map_location=."
 
-_log = logging.getLogger("snapshot")
-
 
 @dataclass(frozen=True)
 class ResourceRequest:
@@ -42,10 +41,26 @@ class ResourceRequest:
     is_group: bool = False
 
 
+def check(requests: list[ResourceRequest], deadline: Deadline, is_rollback: bool) -> None:
+    """A rollback waits, up to its deadline, for a node to take the place of one that has died."""
+    check_names(requests, deadline)
+    for attempt in count():
+        try:
+            check_labels(requests)
+            wait_for_resources(requests, deadline)
+            return
+        except RestoreError as error:
+            if not is_rollback or deadline.expired:
+                raise
+            if not attempt:
+                log.warning("waiting up to %s for a node, since %s", deadline, error)
+            time.sleep(_POLL_SECONDS)
+
+
 def check_names(requests: list[ResourceRequest], deadline: Deadline) -> None:
     named = [request for request in requests if request.options.get("name")]
     uses = Counter((c.is_group, c.options["name"], c.options.get("namespace")) for c in named)
-    if twice := [name for (_, name, _), count in uses.items() if count > 1]:
+    if twice := [name for (_, name, _), times in uses.items() if times > 1]:
         raise RestoreError(f"actor_options= gives the name {twice[0]!r} to more than one actor")
     grace = Deadline(min(_GRACE_SECONDS / 2, deadline.seconds))
     while taken := [request for request in named if _is_taken(request)]:
@@ -104,7 +119,7 @@ def wait_for_resources(
     patience = Deadline(min(_GRACE_SECONDS, deadline.seconds))
     with ExitStack() as cleanup:
         if _can_grow(requests, totals):
-            _log.warning("waiting for the cluster to grow\n%s", tabulate(short))
+            log.warning("waiting for the cluster to grow\n%s", tabulate(short))
             # An autoscaler adds nodes only for demand that it can see.
             demand = ray.util.placement_group([dict(b) for c in requests for b in c.bundles])
             cleanup.callback(ray.util.remove_placement_group, demand)

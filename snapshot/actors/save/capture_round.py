@@ -12,6 +12,7 @@ from snapshot.actors.save.agent import CaptureRequest, Version
 from snapshot.actors.save.nodes import EncodedNode, Key
 from snapshot.actors.save.peers import Peer, Peers
 from snapshot.actors.save.quiescence import Quiescence, answer_time
+from snapshot.core import progress
 from snapshot.pipeline.sink import SaveSink
 from snapshot.program import exclusions
 from snapshot.program.baseline import Baseline, Unverified
@@ -75,7 +76,9 @@ class CaptureRound:
                     unmoved += 1
                 else:
                     member.trouble = "kept starting new calls"
-            if late := [member for member in waiting if member.question is not None]:
+            late = [member for member in waiting if member.question is not None]
+            progress.waiting_for(member.path for member in late)
+            if late:
                 if self._deadline.expired:
                     raise self.quiescence.error(members, "capturing the actors")
                 self.peers.call_in(late)

@@ -82,7 +82,7 @@ class _ConsistentCut:
         live = records.LiveNodes(catalog, self._graph.live_nodes(), partial(find_code, catalog))
         actor_ids = frozenset(node.key[1] for node in reached if node.kind is Kind.ACTOR)
         aside = frozenset[bytes]().union(*(n.set_aside for n in self._graph.encoded_nodes.values()))
-        return Captured(catalog, futures, live.publish, actor_ids, aside)
+        return Captured(catalog, futures, live.publish, actor_ids, aside, live.built)
 
     def _go_round(self) -> None:
         patience = Deadline(self._sink.deadline.timeout)

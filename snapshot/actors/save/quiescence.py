@@ -8,6 +8,7 @@ import ray
 from snapshot.actors.runtime import control
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.peers import Peer, Peers
+from snapshot.core import progress
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT, BusyError, tabulate
 from snapshot.ray_compat import (
@@ -87,6 +88,7 @@ class Quiescence:
             self._drop_ready_refs()
             endless = {ref for ref in self._refs if object_refs.task_of(ref) in parked}
             busy = self.busy(members)
+            progress.waiting_for([*(member.path for member in busy), *self._refs.values()])
             if steady and not busy and len(endless) == len(self._refs):
                 return endless
             if self.deadline.expired:

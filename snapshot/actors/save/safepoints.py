@@ -5,7 +5,6 @@ for a saver's request, dials the saver and takes its requests over that connecti
 """
 
 import asyncio
-import logging
 import pickle
 import threading
 import time
@@ -21,6 +20,7 @@ from snapshot.actors.channel.connection import Connection, ListenerAddress
 from snapshot.actors.runtime import incoming
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import agent
+from snapshot.core.log import log
 from snapshot.errors import SnapshotError
 from snapshot.ray_compat import (
     gcs,
@@ -34,8 +34,6 @@ _WATCH_SECONDS = 0.1
 _ASYNC_POLL_SECONDS = 0.002
 _SILENCE_SECONDS = 15.0
 """A saver whose machine has vanished closes no connection. After this long the actor goes on."""
-
-_log = logging.getLogger("snapshot")
 
 
 @dataclass(frozen=True)
@@ -152,7 +150,7 @@ def _watch() -> None:
                 except SnapshotError as error:
                     unreachable = asked.address
                     if not isinstance(error.__cause__, ConnectionError):  # Else the save is over.
-                        _log.warning("a save is waiting for this actor, which %s", error)
+                        log.warning("a save is waiting for this actor, which %s", error)
                 else:
                     with connection:
                         _serve(connection)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, async_vector_env
 
 import registry
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
 from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, kill
 from snapshot.adapters.support.worker_loop import WorkerLoop
@@ -75,6 +76,14 @@ def _set_async_state(envs: Any, state: Attributes) -> None:
     replace_attributes(envs, {**state, **own})
 
 
+def _shield(envs: Any) -> bool:
+    is_idle = envs._state is async_vector_env.AsyncState.DEFAULT
+    if is_idle and not envs.closed:
+        _check_worker(envs.worker)
+        _LOOP.ignore_interrupts(envs.parent_pipes)
+    return is_idle or envs.closed
+
+
 def _copy_into(target: Any, source: Any) -> None:
     """Copy a batch of observations of any space."""
     if isinstance(target, np.ndarray):
@@ -87,5 +96,6 @@ def _copy_into(target: Any, source: Any) -> None:
             _copy_into(part, saved)
 
 
+interrupts.shields[AsyncVectorEnv] = _shield
 adapt(registrar, SyncVectorEnv, get_sync_state, replace_attributes)
 adapt(registrar, AsyncVectorEnv, _get_async_state, _set_async_state)

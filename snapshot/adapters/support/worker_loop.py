@@ -7,6 +7,7 @@ so a `_InjectedCall` runs a function there, with the loop's frame above it on th
 
 import inspect
 import pickle
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -50,6 +51,9 @@ class WorkerLoop:
     def fill(self, pipes: Sequence[Connection], states: Sequence[codec.Frozen]) -> None:
         """The inverse of `capture`."""
         _run_in_workers(self, pipes, _fill, list(map(_transfer().PackedState, states)))
+
+    def ignore_interrupts(self, pipes: Sequence[Connection]) -> None:
+        _run_in_workers(self, pipes, _ignore_interrupts, [None] * len(pipes))
 
 
 def _transfer() -> Any:
@@ -126,3 +130,9 @@ def _capture(loop: WorkerLoop, frame: FrameType, settings: Any) -> object:
 
 def _fill(loop: WorkerLoop, frame: FrameType, state: codec.Frozen) -> None:
     write_frame(frame, state.thaw())
+
+
+def _ignore_interrupts(*_: object) -> None:
+    """Not SIGTERM, by which their parent ends them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -9,6 +9,7 @@ from registry import index, products
 from snapshot import codec
 from snapshot.api.copy_state import in_process
 from snapshot.core import deadline
+from snapshot.core.reseeding import with_reseed
 from snapshot.errors import Problem, SnapshotError
 
 
@@ -62,14 +63,19 @@ def links_of(target: object) -> dict[str, object]:
     return _inside(target, _links_by_path) if is_actor(target) else _links_by_path(target)
 
 
-def give(target: object, taken: StateCopy, replacements: dict[int, object]) -> None:
+def give(
+    target: object,
+    taken: StateCopy,
+    replacements: dict[int, object],
+    reseed: tuple[int, str] | None,
+) -> None:
     state = taken.state
     if is_actor(target) and isinstance(state, codec.Frozen):
         state = _put(state)
     if is_actor(target):
-        _inside(target, _give, [state], replacements)
+        _inside(target, _give, [state], replacements, reseed)
     else:
-        _give(target, [state], replacements)
+        _give(target, [state], replacements, reseed)
 
 
 def _shared_identity(obj: object) -> str | None:
@@ -103,12 +109,18 @@ def _links_by_path(target: object) -> dict[str, object]:
     return {path: value for path, value in found if is_actor(value) or _shared_identity(value)}
 
 
-def _give(target: object, boxed: list[Any], replacements: dict[int, object]) -> None:
+def _give(
+    target: object,
+    boxed: list[Any],
+    replacements: dict[int, object],
+    reseed: tuple[int, str] | None,
+) -> None:
     (frozen,) = boxed
     if not isinstance(frozen, codec.Frozen):
         frozen = sys.modules["ray"].get(frozen, timeout=deadline.TIMEOUT.get())
     externals = [replacements.get(i, value) for i, value in enumerate(frozen.externals)]
-    in_process.overwrite(target, replace(frozen, externals=externals))
+    header = with_reseed(frozen.header, *reseed) if reseed else frozen.header
+    in_process.overwrite(target, replace(frozen, externals=externals, header=header))
 
 
 def _inside(handle: Any, function: Callable[..., Any], *args: Any) -> Any:

@@ -14,6 +14,7 @@ from snapshot.errors import ROOT, Problem, UnserializableError
 class Transfer:
     """One state, and the object or actor that it will overwrite."""
 
+    path: str
     target: object
     taken: endpoints.StateCopy
     replacements: dict[int, object]
@@ -66,7 +67,7 @@ def plan(source: object, target: object) -> Plan:
             else:
                 replacements[number] = counterparts[key] = match
                 waiting.append((path, link, match))
-        transfers.append((at, one, Transfer(other, taken, replacements)))
+        transfers.append((at, one, Transfer(at, other, taken, replacements)))
     if problems:
         raise UnserializableError(problems)
     used = shared | {endpoints.identity(one) for _, one, _ in transfers}

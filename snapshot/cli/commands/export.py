@@ -11,7 +11,7 @@ import click
 from snapshot import inspection
 from snapshot.cli import formatting, output, values
 from snapshot.cli.arguments import json_option, open_named
-from snapshot.core import location
+from snapshot.core import amounts, location
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import StoredSnapshot, check_not_of_a_store, export_file, naming_newest_whole
@@ -55,12 +55,12 @@ def command(
             what = formatting.title(stored)
         else:
             report |= _export_arrays(stored, path or "", form, target)
-            what = formatting.counted(len(report["arrays"]), "array")
+            what = amounts.counted(len(report["arrays"]), "array")
     report["bytes"] = os.path.getsize(target)
     if as_json:
         output.print_json(report)
     else:
-        output.print_line(f"Wrote {what} to {given} ({formatting.size(report['bytes'])}).")
+        output.print_line(f"Wrote {what} to {given} ({amounts.size(report['bytes'])}).")
 
 
 def _check_target(target: str, stored: StoredSnapshot, force: bool) -> None:

@@ -11,6 +11,7 @@ from snapshot.cli import formatting, output, values
 from snapshot.cli.arguments import json_option, open_named
 from snapshot.cli.output import Cell, cell
 from snapshot.cli.tree import MAX_DEPTH, Extent, Row, build_tree, is_folded
+from snapshot.core import amounts
 from snapshot.core.catalog import Kind
 from snapshot.core.program_names import STATE, program_roles
 from snapshot.errors import ROOT
@@ -78,12 +79,13 @@ def _show(stored: StoredSnapshot, path: str, extent: Extent, as_json: bool) -> N
 
 def _print_heading(stored: StoredSnapshot, info: SnapshotInfo) -> None:
     output.print_line(formatting.title(stored), "bold")
-    amounts = f"{formatting.size(info.total_bytes)}, {formatting.size(info.written_bytes)} written"
+    sizes = f"{amounts.size(info.total_bytes)}, {amounts.size(info.written_bytes)} written"
     facts = {
         "created": f"{info.created:%Y-%m-%d %H:%M:%S} UTC",
-        "size": amounts,
+        "size": sizes,
         "actors": f"{len(info.actors):,}" if info.actors else "",
         "metadata": formatting.pairs(info.metadata),
+        "forked from": f"{info.parent.path}, step {info.parent.step}" if info.parent else "",
         "program": _program_names(stored),
     }
     rows = [[cell(key, "dim"), cell(text)] for key, text in facts.items() if text]
@@ -115,7 +117,7 @@ def _lines(
     yield [
         [(lead, "dim"), (step or ROOT, "" if row.holders else "bold")],
         cell(kind + values.short_type(value), _TYPE_STYLES.get(value.kind, "cyan")),
-        cell(formatting.size(nbytes) if nbytes else "", "dim"),
+        cell(amounts.size(nbytes) if nbytes else "", "dim"),
         _detail(row),
     ]
     if is_folded(row):
@@ -139,7 +141,7 @@ def _detail(row: Row) -> Cell:
         text = f"({items}{comma})" if value.type_name == "tuple" else f"[{items}]"
         if not row.omitted and len(text) <= formatting.PREVIEW:
             return cell(text)
-        count = formatting.counted(len(value.items), "item")
+        count = amounts.counted(len(value.items), "item")
         return cell(formatting.shortened(f"{count}: {items}{', ...' * bool(row.omitted)}"))
     words = [values.summary(value)]
     if value.node is not None:

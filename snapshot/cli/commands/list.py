@@ -8,6 +8,8 @@ import click
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, json_option, open_named, place_and_step
 from snapshot.cli.output import cell
+from snapshot.core import amounts
+from snapshot.pipeline import branching
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, naming_newest_whole
 
@@ -17,17 +19,19 @@ _HEADINGS = ("id", "step", "created (UTC)", "size", "written", "actors", "metada
 @click.command("list")
 @click.argument("name", metavar="STORE")
 @click.option("--last", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@click.option("--abandoned", is_flag=True, help="Also those that a rewind has left behind.")
 @json_option
-def command(name: str, last: int | None, as_json: bool) -> int:
+def command(name: str, last: int | None, abandoned: bool, as_json: bool) -> int:
     """Show a store's history, oldest first."""
     place, step = place_and_step(name)
     repository = Repository(place)
-    ids = [] if step is not None or os.path.isfile(place) else repository.ids()
+    ids = [] if step is not None or os.path.isfile(place) else repository.history(abandoned)
     # With no history, this finds the one snapshot that is meant, or says why there is none.
-    found = repository.list() if ids else [open_named(name)]
+    found = repository.list(abandoned) if ids else [open_named(name)]
     listed = {stored.id for stored in found}
     with naming_newest_whole(*found):
-        infos = [SnapshotInfo.of(stored) for stored in found[-(last or 0) :]]
+        found = found[-(last or 0) :]
+        infos = branching.infos(repository, found) if ids else list(map(SnapshotInfo.of, found))
     if as_json:
         output.print_json(infos)
     else:
@@ -45,10 +49,13 @@ def print_table(infos: Sequence[SnapshotInfo]) -> None:
                 cell(info.id, "dim"),
                 cell("-" if info.step is None else info.step, "cyan"),
                 cell(f"{info.created:%Y-%m-%d %H:%M:%S}"),
-                cell(formatting.size(info.total_bytes)),
-                cell(formatting.size(info.written_bytes)),
+                cell(amounts.size(info.total_bytes)),
+                cell(amounts.size(info.written_bytes)),
                 cell(len(info.actors)),
-                cell(formatting.pairs(info.metadata)),
+                [
+                    ("abandoned  " * info.abandoned, "yellow"),
+                    *cell(formatting.pairs(info.metadata)),
+                ],
             ]
         )
     output.print_rows(rows, right={0, 1, 3, 4, 5})

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from snapshot.cli import formatting, output
+from snapshot.cli import output
 from snapshot.cli.arguments import json_option, place_and_step
 from snapshot.cli.commands.list import print_table
-from snapshot.core import redirection
-from snapshot.pipeline.info import SnapshotInfo
+from snapshot.core import amounts, redirection
+from snapshot.pipeline import branching
 from snapshot.storage import Repository, Retention
 
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?b?", re.IGNORECASE | re.ASCII)
@@ -47,9 +47,10 @@ def _ranking(text: str) -> tuple[str, int, str]:
 @click.option(
     "--max-bytes", type=_amount, metavar="SIZE", help="Then drop the oldest until the rest fit."
 )
+@click.option("--abandoned", is_flag=True, help="Remove those that a rewind has left behind.")
 @click.option("--dry-run", "-n", is_flag=True, help="Say what would go, and remove nothing.")
 @json_option
-def command(name: str, dry_run: bool, as_json: bool, **limits: Any) -> None:
+def command(name: str, abandoned: bool, dry_run: bool, as_json: bool, **limits: Any) -> None:
     """Remove the snapshots that no limit keeps.
 
     The newest always stays. With no limit, only what killed saves left behind is removed.
@@ -66,14 +67,14 @@ def command(name: str, dry_run: bool, as_json: bool, **limits: Any) -> None:
         # A slip in the key would otherwise remove the very snapshots that it was to keep.
         key = retention.keep_best[0]
         raise click.UsageError(f"no snapshot has a number under {key!r} in its metadata")
-    removed = [SnapshotInfo.of(stored) for stored in repository.prune(dry_run)]
-    kept = len(set(repository.ids()) - {info.id for info in removed})
+    removed = branching.infos(repository, repository.prune(dry_run, abandoned))
+    kept = len(set(repository.history(abandoned=True)) - {info.id for info in removed})
     if as_json:
         output.print_json({"dry_run": dry_run, "removed": removed, "kept": kept})
         return
     if removed:
         print_table(removed)
     removing, keeping = ("Would remove", "keep") if dry_run else ("Removed", "kept")
-    hint = " Give a limit, such as --keep-last 3." if retention.keeps_all else ""
-    count = formatting.counted(len(removed), "snapshot")
+    hint = " Give a limit, such as --keep-last 3." if retention.keeps_all and not abandoned else ""
+    count = amounts.counted(len(removed), "snapshot")
     output.print_line(f"{removing} {count} and {keeping} {kept:,}.{hint}", "bold")

@@ -11,6 +11,7 @@ from snapshot.cli.output import Cell, cell
 from snapshot.cli.rehearsal.differences import RunDifference
 from snapshot.cli.rehearsal.outcome import Finding, RehearsalOutcome
 from snapshot.cli.rehearsal.procedure import DEFAULT_AT, rehearse
+from snapshot.core import log
 
 _SHOWN = 10
 
@@ -43,7 +44,7 @@ def command(at: int | None, steps: int | None, as_json: bool, words: tuple[str, 
         output.print_json(_as_json(outcome))
     elif outcome.finding is Finding.NOT_REHEARSED:
         for line in (*outcome.output, *(f"note: {note}" for note in outcome.notes)):
-            print(f"  {output.visible(line)}", file=sys.stderr)
+            print(f"  {log.visible(line)}", file=sys.stderr)
     else:
         _print(outcome)
     return outcome.status

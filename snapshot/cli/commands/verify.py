@@ -10,6 +10,7 @@ import click
 
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, json_option, place_and_step
+from snapshot.core import amounts
 from snapshot.errors import CorruptError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, StoredSnapshot, open_snapshot
@@ -34,7 +35,7 @@ class _Verdict:
         if self.error is not None:
             output.print_rows([[output.cell("damaged", "bold red"), output.cell(self.error)]])
         elif self.stored is not None:
-            size = formatting.size(self.stored.total_bytes)
+            size = amounts.size(self.stored.total_bytes)
             text = f"{formatting.title(self.stored)}: {size} checked"
             output.print_rows([[output.cell("ok", "bold green"), output.cell(text)]])
 
@@ -67,7 +68,7 @@ def _check_one(place: str, step: int | None) -> _Verdict:
     if verdict.error is None or verdict.stored is None or not verdict.stored.origin.in_store:
         return verdict
     repository = Repository(place)
-    others = (id for id in reversed(repository.ids()) if id != verdict.stored.id)
+    others = (id for id in reversed(repository.history()) if id != verdict.stored.id)
     whole = next((v.info for v in _check_ids(repository, others) if v.error is None), None)
     advice = (
         f"The newest whole snapshot is step {whole.step}." if whole else "No snapshot is whole."

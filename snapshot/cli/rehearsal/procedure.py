@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from snapshot.cli.formatting import counted
 from snapshot.cli.rehearsal.incidental import IncidentalValues
 from snapshot.cli.rehearsal.judging import judge
 from snapshot.cli.rehearsal.outcome import Finding, RehearsalOutcome
 from snapshot.cli.rehearsal.processes import exiting_on_signals
 from snapshot.cli.rehearsal.runs import CommandRunner, FinishedRun
+from snapshot.core.amounts import counted
 from snapshot.core.location import split_url
 from snapshot.core.rehearsal_folder import Deed, RunPlan
 from snapshot.errors import Problem

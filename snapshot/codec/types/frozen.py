@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.readers import MemoryReader
+from snapshot.core.reseeding import with_reseed
 from snapshot.errors import Notice, Problem
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
@@ -57,6 +59,7 @@ class FrozenBuilder:
 
     def __init__(self, context: DecodeContext) -> None:
         self._context = context
+        self._numbers = count()
 
     def frozen(
         self,
@@ -73,5 +76,8 @@ class FrozenBuilder:
             context.blobs.release(blob)
         share = context.bindings.for_header(header)
         bindings = Bindings(share.objects | objects, share.rules | rules, share.aliases)
+        if context.reseed:
+            seed, path = context.reseed
+            header = with_reseed(header, seed, f"{path}<{next(self._numbers)}>")
         fields = (reader, header, bindings, externals, paths)
         return context.frozen_type(*fields, map_location=context.map_location)

@@ -12,6 +12,7 @@ import msgpack
 from snapshot.storage.errors import Malformed
 from snapshot.storage.format import file_names, limits
 from snapshot.storage.format.labels import check_labels, check_metadata
+from snapshot.storage.format.lineage import Lineage
 
 SIZE_BYTES = 8
 ENTRY_BYTES = 41
@@ -64,11 +65,13 @@ class Summary:
     """Each part's number of blobs, of chunks and of bytes."""
     created: int = field(default_factory=lambda: time.time_ns() // 1000)
     """Microseconds since 1970, UTC."""
+    lineage: Lineage = field(default_factory=Lineage)
 
     def encode(self) -> bytes:
         if excess := self._excess():
             raise ValueError(f"the snapshot {excess}; save it as several snapshots")
-        return pack_map({**vars(self), "packs": [(pack.name, pack.size) for pack in self.packs]})
+        packs = [(pack.name, pack.size) for pack in self.packs]
+        return pack_map({**vars(self), "packs": packs, "lineage": self.lineage.to_plain()})
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
@@ -83,6 +86,7 @@ class Summary:
                 packs=tuple(Pack(_pack_name(name), _count(size)) for name, size in fields["packs"]),
                 parts=tuple((_count(a), _count(b), _count(c)) for a, b, c in fields["parts"]),
                 created=_count(fields["created"], _LAST_MICROSECOND),
+                lineage=Lineage.from_plain(fields.get("lineage")),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise Malformed(f"has a malformed summary: {error!r:.200}") from error

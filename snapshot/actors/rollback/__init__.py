@@ -1,0 +1,1 @@
+"""Which actors of a population outlive a failure, and are refilled in place by `Store.run`."""

@@ -32,7 +32,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Under `make -j`, cargo would look for a job server that it is not given.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo test test-fast test-versions rust-test package-test kill-test bench lint rust-lint clean
+.PHONY: demo test test-fast test-versions rust-test package-test kill-test chaos-test bench lint rust-lint clean
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
@@ -62,6 +62,9 @@ package-test: $(VENV)/package-tools.done
 
 kill-test: $(VENV)/test.done
 	$(RUN) $(BIN)/python -m tests.storage.kills 1000
+
+chaos-test: $(VENV)/test.done
+	$(RUN) $(BIN)/python -m tests.runs.chaos 100
 
 # BENCH names some of the benchmarks, as in `make bench BENCH="arrays warm report"`.
 bench: $(VENV)/package.done $(VENV)/bench.done

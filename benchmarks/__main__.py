@@ -10,6 +10,7 @@ MODULES = (
     "select_one",
     "small_objects",
     "actors",
+    "rollback",
     "copy_state",
     "program_state",
     "replay",

@@ -1,7 +1,7 @@
 """Runs POET, or resumes it if the store holds a run."""
 
 import argparse
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import ray
@@ -21,23 +21,27 @@ def main() -> None:
         settings = Settings(**chosen)
         walker_of(settings)
         store = snapshot.Store(path, keep_last=keep_last)
-        store.list()  # Finds a bad path before a cluster is started for nothing.
+        saves = store.list()  # Finds a bad path before a cluster is started for nothing.
     except (ValueError, ImportError, OSError, snapshot.SnapshotError) as error:
         parser.error(str(error))
 
+    # An option that is left out keeps its saved value. Snapshots of release 0.1 have no config.
+    recorded = saves[-1].config if saves else asdict(settings)
+    config = recorded and recorded | chosen
+
+    def refuse(poet: object, changes: object) -> None:
+        parser.error(f"{path} {_mismatch(poet, chosen, stop)}")
+
     try:
         ray.init(include_dashboard=False)
-        poet = store.load_or(lambda: Poet(settings))
+        poet = store.load_or(lambda: Poet(settings), config, refuse if config else "error")
         if mismatch := _mismatch(poet, chosen, stop):
             parser.error(f"{path} {mismatch}")
         if poet.iteration:
             print(f"resumed at iteration {poet.iteration}", flush=True)
             poet.history.resumes.append(poet.iteration)
 
-        for _ in store.steps(poet, stop, every=every, metadata=lambda: _summary(poet)):
-            poet.iterate()
-            scores = "  ".join(f"#{life.number} {life.scores[-1]:3.0f}" for life in poet.active())
-            print(f"iteration {poet.iteration:3}  {scores}", flush=True)
+        store.run(poet, _iterate, stop, every=every, metadata=lambda: _summary(poet))
     except (OSError, snapshot.SnapshotError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
 
@@ -45,6 +49,12 @@ def main() -> None:
     last_line = f"digest {digest(poet)}"
     ray.shutdown()
     print(last_line)
+
+
+def _iterate(poet: Poet, number: int) -> None:
+    poet.iterate()
+    scores = "  ".join(f"#{life.number} {life.scores[-1]:3.0f}" for life in poet.active())
+    print(f"iteration {poet.iteration:3}  {scores}", flush=True)
 
 
 def _summary(poet: Poet) -> dict[str, Any]:

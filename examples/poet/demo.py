@@ -1,4 +1,4 @@
-"""Runs POET twice, kills the second run with SIGKILL, resumes it and compares the digests."""
+"""Runs POET twice. Kills the second run, resumes it, kills a solver, and compares the digests."""
 
 import argparse
 import contextlib
@@ -42,8 +42,8 @@ def main() -> int:
                     f"\n== The same run on a new cluster, to be killed after iteration {iteration}"
                 )
                 run_poet(store, options, kill_after=iteration)
-            print("\n== The same command again, on a new cluster")
-            resumed = run_poet(store, options)[-1]
+            print("\n== The same command again, on a new cluster, where a solver will be killed")
+            resumed = run_poet(store, options, kill_solver=True)[-1]
         except subprocess.CalledProcessError as error:
             parser.exit(1, f"examples.poet ended with exit status {error.returncode}\n")
     return compare(unbroken, resumed)
@@ -56,7 +56,9 @@ def compare(unbroken: str, resumed: str) -> int:
     return int(unbroken != resumed)
 
 
-def run_poet(store: Path, options: Sequence[str], kill_after: int | None = None) -> list[str]:
+def run_poet(
+    store: Path, options: Sequence[str], kill_after: int | None = None, kill_solver: bool = False
+) -> list[str]:
     """Run the example on a cluster of its own. Shows what it prints, and returns the lines."""
     command = [sys.executable, "-m", "examples.poet", "--store", str(store.absolute()), *options]
     lines = []
@@ -78,12 +80,25 @@ def run_poet(store: Path, options: Sequence[str], kill_after: int | None = None)
                     process.kill()
                     print("SIGKILL", flush=True)
                     return lines
+                if kill_solver and line.startswith("iteration"):
+                    kill_solver = not _kill_a_solver(process.pid)
             process.wait()
         finally:
             _end_session(process.pid)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return lines
+
+
+def _kill_a_solver(session: int) -> bool:
+    """The newest, which is not about to retire. The run goes on without a restart."""
+    for pid in sorted(_living_members(session), reverse=True):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"ray::Solver"):
+                os.kill(pid, signal.SIGKILL)
+                print("SIGKILL of one solver", flush=True)
+                return True
+    return False
 
 
 def _end_session(session: int) -> None:

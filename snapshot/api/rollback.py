@@ -32,8 +32,9 @@ from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo, catalog_of
 from snapshot.pipeline.sink import StorageSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import rollback
+from snapshot.program import owners, rollback
 from snapshot.program.restoring import Destination
+from snapshot.program.variables import read_frame
 from snapshot.storage import StoredSnapshot
 
 _REMEDY = "move it into the saved object"
@@ -111,12 +112,10 @@ class _Population:
         position = store.position_for(obj, False, start)
         root = lambda: self.obj  # noqa: E731
         self.loop = Loop(store, position, stop, options, root, root, on_commit=self._committed)
-        if store.run.baseline is None:
-            with store.run.setting_up(frame):
-                pass
+        self._baseline = store.run.baseline or store.run.take_baseline(frame)
+        classes = {name: each for name, each in read_frame(frame).items() if isinstance(each, type)}
+        self._baseline.watch(owners.local_to(frame, classes))
         store.run.loop_begins(frame)
-        assert store.run.baseline
-        self._baseline = store.run.baseline
         self._originals = rollback.Originals(self._baseline)
         self._point: _Point | None = None
         self._captured: tuple[Members, Any] | None = None

@@ -63,6 +63,8 @@ class SnapshotInfo:
     """A rewind has left it out of the store's history."""
     parent: Parent | None = None
     """In a fork: the `path`, `step` and `id` of the snapshot that the store began from."""
+    config: dict[str, Any] | None = None
+    """The run's `config=`, flat and as plain data."""
 
     @classmethod
     def of(cls, stored: StoredSnapshot, abandoned: bool = False) -> Self:
@@ -82,6 +84,7 @@ class SnapshotInfo:
             pause_seconds,
             abandoned,
             stored.summary.lineage.parent,
+            copy.deepcopy(catalog.loop.get("config")),
         )
 
 

@@ -18,8 +18,8 @@ def processes_marked(mark):
 
 @pytest.fixture(scope="session")
 def shown(tmp_path_factory):
-    """A short demo: its store, what it printed, and the processes that outlived it."""
+    """A short demo: its store, what it printed, the processes that outlived it, and its log."""
     store, mark = tmp_path_factory.mktemp("demo") / "store", uuid.uuid4().hex
     chosen = options(store=store, iterations=12, kill_after=6, **SHORT)
     done = command("examples.poet.demo", *chosen, POET_TEST_MARK=mark)
-    return store, done.stdout.splitlines(), processes_marked(mark)
+    return store, done.stdout.splitlines(), processes_marked(mark), done.stderr

@@ -18,10 +18,11 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_killed_run_resumes_to_the_digest_of_an_unbroken_one(shown):
-    store, lines, _ = shown
+    store, lines, _, log = shown
     unbroken, resumed = [line for line in lines if line.startswith("digest ")]
     assert unbroken == resumed
     assert lines.index("SIGKILL") < lines.index("resumed at iteration 5")
+    assert "SIGKILL of one solver" in lines and "snapshot: rolled back to step" in log
     assert [info.step for info in snapshot.Store(store).list()] == [5, 10, 12]
 
 

@@ -227,7 +227,7 @@ def test_past_max_failures_it_raises_the_cause_and_other_errors_at_once(store):
     assert ran == [0, 0] and "rolled back 1 time" in caught.value.__notes__[0]
 
     members[:] = [Counted.remote(0)]
-    with pytest.raises(TypeError, match="str"):
+    with pytest.raises(TypeError, match="ufunc"):
         store.run(members, lambda members, _: ray.get(members[0].train.remote("a")), 3)
     with pytest.raises(ZeroDivisionError):
         store.run(members, lambda *_: 1 / 0, 3)

@@ -85,6 +85,7 @@ def _print_heading(stored: StoredSnapshot, info: SnapshotInfo) -> None:
         "size": sizes,
         "actors": f"{len(info.actors):,}" if info.actors else "",
         "metadata": formatting.pairs(info.metadata),
+        "config": formatting.pairs(info.config or {}),
         "forked from": f"{info.parent.path}, step {info.parent.step}" if info.parent else "",
         "program": _program_names(stored),
     }

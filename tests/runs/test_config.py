@@ -100,7 +100,7 @@ RANGE = """
         variables["total"] += 1000 * changes["lr"][1]
 
     try:
-        for step in store.range(6, every=2, config=args,
+        for step in store.range(6, every=2, config=args, exclude="EDITED",
                                 on_change=apply if "apply" in sys.argv else "error"):
             maybe_die(step)
             total += args.lr

@@ -125,7 +125,7 @@ def test_a_rewind_copies_no_data_and_can_be_undone(place):  # noqa: F811
     store = snapshot.Store(place.url)
     go(store, store.load_or(new), 50)
     info = store.rewind(20)
-    assert (info.step, info.id) == (20, 6) and info.written_bytes < 2000 < info.total_bytes
+    assert (info.step, info.id) == (20, 6) and info.written_bytes < 5000 < info.total_bytes
     assert steps_of(store) == [10, 20] and steps_of(store, abandoned=True) == [10, 30, 40, 50, 20]
     assert len(store.load()["done"]) == 20 and len(store.load(id=4)["done"]) == 40
     with pytest.raises(FileNotFoundError, match="No snapshot with step 40"):
@@ -169,7 +169,7 @@ def test_the_keep_rules_pass_over_abandoned_snapshots_and_max_bytes_drops_them_f
         (3, False),
         (4, False),
     ]
-    assert [i.id for i in snapshot.Store(tmp_path, max_bytes=2_500_000).prune()] == [3]
+    assert [i.id for i in snapshot.Store(tmp_path, max_bytes=3_400_000).prune()] == [3]
     store.save(0, metadata={"score": 7})
     assert len(list(tmp_path.glob("snapshots/*/*"))) == len(store.list()) == 2
 

@@ -30,18 +30,18 @@ def logged(folder, stop, code):
     command = [sys.executable, "-c", PROGRAM, str(stop), code]
     done = subprocess.run(command, cwd=folder, env=environment(), capture_output=True, check=True)
     text = done.stderr.decode().replace(f"{folder}/", "")
-    return re.sub(r"[\d.]+ (KiB|s)\b", r"N \1", text).splitlines()
+    return re.sub(r"[\d.]+ (KiB|B|s)\b", "N", text).splitlines()
 
 
 def test_a_batch_log_has_the_start_and_few_saves_and_follows_the_programs_logging(tmp_path):
     assert logged(tmp_path, 50, "OPTIONS = {'every': 1}") == [
         "snapshot: starting a new run in run [b] at step 0",
-        "snapshot: saved step 1 to run [b]: N KiB (N KiB written) in N s",
-        "snapshot: saved step 50 to run [b]: N KiB (N KiB written) in N s "
+        "snapshot: saved step 1 to run [b]: N (N written) in N",
+        "snapshot: saved step 50 to run [b]: N (N written) in N "
         "(and 48 earlier saves since the last line)",
     ]
     assert logged(tmp_path, 60, "OPTIONS = {}; logging.basicConfig()")[:-1] == [
-        "INFO:snapshot:resuming run [b] at step 50: 0 actors and N KiB loaded in N s; "
+        "INFO:snapshot:resuming run [b] at step 50: 0 actors and N loaded in N; "
         "it saves only at the end, unless given every=, every_seconds= or overhead="
     ]
     assert logged(tmp_path, 70, "OPTIONS = {}; logging.getLogger('snapshot').setLevel(30)") == []

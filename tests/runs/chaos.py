@@ -51,7 +51,7 @@ class Killer(threading.Thread):
     def __init__(self, cluster, kills, seed):
         super().__init__(daemon=True)
         self.cluster, self.kills, self.rng = cluster, kills, random.Random(seed)
-        self.done, self.stepped = Counter(), threading.Event()
+        self.done, self.stepped, self.ended = Counter(), threading.Event(), threading.Event()
 
     def run(self):
         for number in range(self.kills):
@@ -67,6 +67,7 @@ class Killer(threading.Thread):
                 while not self.kill_an_actor():
                     time.sleep(0.1)
                 self.done["actors"] += 1
+        self.ended.wait()  # A node's processes die with the thread that started them.
 
     def workers(self):
         return sorted(self.cluster.worker_nodes, key=lambda node: node.node_id)
@@ -87,7 +88,7 @@ class Killer(threading.Thread):
 def survive(folder, kills, seed):
     """Returns the digests of the run and of an unbroken one, and what was killed."""
     head = {**NODE, "num_cpus": 0, "include_dashboard": False, "_system_config": HEALTH}
-    cluster = Cluster(initialize_head=True, head_node_args=head)
+    cluster = Cluster(initialize_head=True, head_node_args=head, shutdown_at_exit=False)
     try:
         cluster.add_node(**NODE), cluster.add_node(**NODE)
         ray.init(address=cluster.address, log_to_driver=False)
@@ -101,13 +102,14 @@ def survive(folder, kills, seed):
         killer.start()
         is_last = False
         while not is_last:
-            is_last, stop = not killer.is_alive(), stop + 30
+            is_last, stop = killer.done.total() == kills or not killer.is_alive(), stop + 30
             store.run(members, watched, stop, every=3, max_failures=None, background=stop % 60 == 0)
         survived = digest(members)
 
         unbroken = [cls.remote(seed, 100_000) for seed, cls in enumerate([Counted, Plain] * 2)]
         for number in range(stop):
             step(unbroken, number)
+        killer.ended.set()
         return survived, digest(unbroken), dict(killer.done, steps=stop)
     finally:
         ray.shutdown()

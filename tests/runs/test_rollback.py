@@ -192,7 +192,7 @@ def test_names_and_groups_on_a_full_cluster_and_members_that_come_and_go(store):
 
     everyone = store.load_or(new)
     groups, kept = set(ray.util.placement_group_table()), pids(everyone["grouped"])[1]
-    kill = once({2: ray.kill})
+    kill = once({2: lambda member: member.crash.remote()})
 
     def step(everyone, number):
         if number == 1:

@@ -19,6 +19,7 @@ from snapshot.core.deadline import Deadline
 from snapshot.core.log import log
 from snapshot.errors import ROOT, RestoreError, tabulate
 from snapshot.ray_compat import (
+    actor_handles,
     gcs,
 )
 
@@ -43,9 +44,9 @@ class ResourceRequest:
 
 def check(requests: list[ResourceRequest], deadline: Deadline, is_rollback: bool) -> None:
     """A rollback waits, up to its deadline, for a node to take the place of one that has died."""
-    check_names(requests, deadline)
     for attempt in count():
         try:
+            check_names(requests, deadline)
             check_labels(requests)
             wait_for_resources(requests, deadline)
             return
@@ -53,7 +54,7 @@ def check(requests: list[ResourceRequest], deadline: Deadline, is_rollback: bool
             if not is_rollback or deadline.expired:
                 raise
             if not attempt:
-                log.warning("waiting up to %s for a node, since %s", deadline, error)
+                log.warning("the rollback waits for up to %s, since %s", deadline, error)
             time.sleep(_POLL_SECONDS)
 
 
@@ -80,7 +81,9 @@ def _is_taken(request: ResourceRequest) -> bool:
         if request.is_group:
             ray.util.get_placement_group(request.options["name"])
         else:
-            ray.get_actor(request.options["name"], request.options.get("namespace"))
+            holder = ray.get_actor(request.options["name"], request.options.get("namespace"))
+            if gcs.actor_state(actor_handles.actor_id(holder)) == "DEAD":
+                ray.kill(holder)  # One that has crashed keeps its name for as long as its handle.
     except ValueError:
         return False
     return True

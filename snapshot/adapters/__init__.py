@@ -14,6 +14,8 @@ _LIBRARIES = {
     "tensorboard.tensorboardx": "tensorboardX",
     "torch": "torch",
     "tensorboard.torch": "torch.utils.tensorboard",
+    "arrow": "pyarrow",
+    "polars": "polars",
     "cpprb.buffers": "cpprb",
     "gymnasium.atari": "ale_py.env",
     "gymnasium.box2d": "gymnasium.envs.box2d",

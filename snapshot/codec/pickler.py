@@ -1,6 +1,7 @@
 """Chooses how each value is written to the stream."""
 
 import array
+import copyreg
 import pickle
 import sys
 from collections.abc import Callable, Collection
@@ -28,9 +29,12 @@ from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
+from snapshot.codec.types.calls import Call
+from snapshot.codec.types.data_frames import FrameReducer
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy
 from snapshot.codec.types.rules import StreamRuleReducer
+from snapshot.codec.types.shared_dicts import SharedDicts
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import Problem
 from snapshot.ray_compat import actor_classes
@@ -105,6 +109,8 @@ class Pickler(pickle.Pickler):
         self._code = by_value.CodeReducer(
             self.header, options.program.namespaces if options.program else {}
         )
+        self._dicts = SharedDicts()
+        self._frames = FrameReducer()
         self._segments = Segments()
         self._arrays = arrays.ArrayReducer(self.memory, self._segments)
 
@@ -143,7 +149,7 @@ class Pickler(pickle.Pickler):
             if id(obj) in products.tracked:
                 reducer = self._tracked
             elif reducer is _reduce_plain:
-                return obj.__reduce_ex__(stream.PROTOCOL)
+                return self._dicts.reduce_plain(obj)
             elif type(obj) is stream.Constructor:
                 return obj.name
             self.current = obj
@@ -168,14 +174,15 @@ class Pickler(pickle.Pickler):
         if issubclass(cls, self._options.external_types):
             return self._external
         adapter = index.adapter_for(cls)
-        otherwise = self._built_in_reducer(cls) or self.dropped.watching(
-            cls, self._instance_reducer(cls)
+        otherwise = self._built_in_reducer(cls) or self._frames.around(
+            cls, self.dropped.watching(cls, self._instance_reducer(cls))
         )
         return otherwise if adapter is None else partial(self._adapted, adapter, otherwise)
 
     def _built_in_reducer(self, cls: type) -> Reducer | None:
         exact: dict[type, Reducer] = {
             stream.Constructor: str,
+            Call: lambda call: call.reduction,
             ProgramSource: self._program,
             NameMark: self._name_mark,
             object: lambda marker: (stream.sentinel, (sentinels.name_of(marker),)),
@@ -197,6 +204,8 @@ class Pickler(pickle.Pickler):
             Rule: lambda rule: (stream.rule, (self._rules.use(rule),)),
             np.dtype: dtypes.reduce_dtype,
         }
+        if cls not in exact and cls is not type and cls in copyreg.dispatch_table:
+            return None  # As in pickle, this comes before all that a base class has.
         if reducer := exact.get(cls) or next((kinds[b] for b in cls.__mro__ if b in kinds), None):
             return reducer
         if cls in CONSTANTS:
@@ -205,12 +214,12 @@ class Pickler(pickle.Pickler):
             return self._arrays.subclass
         if issubclass(cls, np.generic) and cls.__module__ == "numpy":
             return dtypes.reduce_scalar
-        if cls.__module__.startswith("numpy.random") and cls in rng.numpy_types():
+        if str(cls.__module__).startswith("numpy.random") and cls in rng.numpy_types():
             return rng.reduce_numpy
         return self._torch_reducer(cls)
 
     def _torch_reducer(self, cls: type) -> Reducer | None:
-        if not any(base.__module__.startswith("torch") for base in cls.__mro__):
+        if not any(str(base.__module__).startswith("torch") for base in cls.__mro__):
             return None
         torch = sys.modules.get("torch")
         if torch is None:
@@ -235,9 +244,14 @@ class Pickler(pickle.Pickler):
             self.header.attributes[name] = always_set(cls)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             self.header.fields[self._names.name_of(cls) or names.key_of(cls)] = list(cls._fields)
+        reducer: Reducer | None
         if is_declared(cls):
-            return instances.declared_reducer(cls, declaration)
-        return instances.reducer_for(cls) or _reduce_plain
+            reducer = instances.declared_reducer(cls, declaration)
+        elif (reducer := instances.reducer_for(cls)) is None:
+            return _reduce_plain
+        if cls.__dictoffset__ and instances.has_stock_pickling(cls):
+            return partial(self._dicts.reduce, reducer)
+        return reducer
 
     def _class(self, cls: type) -> Reduction:
         origin = products.origin_of(cls)

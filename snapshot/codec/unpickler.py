@@ -1,12 +1,14 @@
 """Reads the stream, and finds the builder for each constructor that it calls."""
 
 import pickle
-from functools import cached_property
+from contextlib import closing
+from functools import cached_property, partial
 from typing import IO, Any
 
 from snapshot.codec.code.by_value import CodeBuilder
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.types.arrays import ArrayBuilder
+from snapshot.codec.types.data_frames import FrameBuilder
 from snapshot.codec.types.frozen import FrozenBuilder
 from snapshot.codec.types.instances import InstanceBuilder
 from snapshot.codec.types.rules import RuleBuilder
@@ -22,6 +24,7 @@ class Unpickler(pickle.Unpickler):
         super().__init__(file)
         self._context = context
         self.links = _LinkBuilder(context)
+        self._frames = FrameBuilder()
         self._builders = (
             CodeBuilder(context.header, context.bindings, context.into, context.program),
             InstanceBuilder(context),
@@ -29,12 +32,19 @@ class Unpickler(pickle.Unpickler):
             ArrayBuilder(context),
             FrozenBuilder(context),
             self.links,
+            self._frames,
         )
+
+    def load(self) -> Any:
+        with closing(self._frames):
+            return super().load()
 
     def find_class(self, module: str, name: str) -> Any:
         if module != stream.MODULE or not stream.is_constructor(name):
             raise CorruptError(f"a stream calls {module}.{name}, which this version does not know")
         builder = next((each for each in self._builders if hasattr(each, name)), None)
+        if name == "named":
+            return partial(self._frames.inferring, self._builders[0].named)
         return getattr(builder or self._tensors, name)
 
     @cached_property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,10 @@ class _Place:
             raise ValueError(f"an array of {layout.dtype.name} has no elements to read")
         if layout.nbytes == 0:
             return cls(layout, dtype, _ByteSource(0, lambda target, offset: None), 0, None)
+        if layout.row is not None:
+            return cls.of(layout.row[0]).of_row(layout, layout.row[1])
+        if layout.chunks:
+            return cls(layout, dtype, _joined([cls.of(each) for each in layout.chunks]), 0, None)
         if layout.owner is not None:
             memory, offset, strides = _memory_of(layout.owner), layout.offset, layout.strides
         else:
@@ -130,6 +135,10 @@ class _Place:
         if not 0 <= start <= stop <= memory.size:
             raise ValueError("an array lies outside its blob")
         return cls(layout, dtype, memory, offset, strides)
+
+    def of_row(self, row: Layout, number: int) -> "_Place":
+        step, *strides = self.strides or (row.nbytes, self.dtype.itemsize)
+        return _Place(row, self.dtype, self.memory, self.offset + number * step, strides)
 
     def read(self) -> np.ndarray:
         start, stop = self.layout.extent(self.offset, self.strides)
@@ -144,6 +153,21 @@ class _Place:
         data = np.empty(stop - start, np.uint8)
         self.memory.read_into(data, start)
         return data
+
+
+def _joined(chunks: Sequence[_Place]) -> _ByteSource:
+    if not all(chunk.layout.is_c_order(chunk.strides) for chunk in chunks):
+        raise ValueError("a chunk of a column has gaps")
+    starts = [0, *accumulate(chunk.layout.nbytes for chunk in chunks)]
+
+    def read_into(target: Any, offset: int) -> None:
+        for chunk, (start, stop) in zip(chunks, pairwise(starts), strict=True):
+            low, high = max(start, offset), min(stop, offset + len(target))
+            if low < high:
+                part = target[low - offset : high - offset]
+                chunk.memory.read_into(part, chunk.offset + low - start)
+
+    return _ByteSource(starts[-1], read_into)
 
 
 def _blob(large: Large, start: int = 0) -> _ByteSource:

@@ -10,7 +10,7 @@ from typing import Any
 
 from snapshot._native import Term
 from snapshot.core import paths
-from snapshot.inspection import keys
+from snapshot.inspection import data_frames, keys
 from snapshot.inspection.dtypes import dtype_of, shape_of
 from snapshot.inspection.model import Constant, Description, Large, Layout
 from snapshot.inspection.streams import ParsedStream, Value, constructor_of, is_a
@@ -181,6 +181,14 @@ class _Describer:
         elif filler == "fill_container":
             self._take(states[0], as_attributes=False)
             self._take(states[1])
+        elif filler == "fill_object_array" and len(states) > 2:
+            self._take(states[0])
+            self._take(states[2])
+        elif filler == "fill_exception":
+            self._take(states[0])
+            self._take(states[1])
+        elif filler == "fill_shared_dict" and states[0] != filler:
+            self._fill(text_of(states[0]), states[1])
         else:
             self._take(states[0])
 
@@ -201,6 +209,7 @@ class _Describer:
                 made.entries |= inner.entries
                 made.contents = made.contents or inner.contents
                 made.is_module |= inner.is_module
+                made.is_by_column |= inner.is_by_column
                 return
         self._name([("__state__", state)])
 
@@ -261,8 +270,9 @@ class _Describer:
     def sentinel(self, name: str | None) -> None:
         self._made.contents = None if name is None else Constant(dotted(name))
 
-    def exception(self, cls: Any, args: Any) -> None:
+    def exception(self, cls: Any, args: Any, fields: Any = None) -> None:
         self._name([("args", args)])
+        self._take(fields)
 
     # Recipes and adapters
 
@@ -280,6 +290,37 @@ class _Describer:
 
     def registrar(self, cls: Any, name: str, *rest: Any) -> None:
         self._made.contents = Constant(text_of(name))
+
+    # Data frames
+
+    def shown(self, value: Any, attributes: Any, chunks: Any, columns: Any) -> None:
+        part, made = self._part, self._made
+        chunks, made.is_by_column = part.items(chunks), True
+        if len(chunks) == 1:
+            self._take(chunks[0], as_attributes=False)
+        elif chunks and (whole := data_frames.joined([self._inner(each) for each in chunks])):
+            made.contents = whole
+        else:
+            made.items = chunks
+        pairs = (part.items(column) for column in part.items(columns))
+        made.entries |= keys.keyed(part, ((label, column) for label, column in pairs))
+        self._take(attributes)
+
+    def row(self, matrix: Any, number: int) -> None:
+        self._made.kind = "array"
+        self._made.contents, self._made.items = data_frames.row(self._inner(matrix), number)
+        self._part.spend(len(self._made.items))
+
+    def copy_on_write(self, cls: Any, group: Any, call: Any) -> None:
+        if constructor_of(call) == "shown":
+            self._take(call)
+        else:
+            self._name([("__args__", self._part.items(call)[1])])
+
+    def _inner(self, term: Any) -> Description:
+        if not self._depth:
+            raise ValueError("a column is nested too deeply")
+        return _describe(self._part, term, self._depth - 1)
 
     # Memory
 

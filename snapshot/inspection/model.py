@@ -45,6 +45,10 @@ class Layout:
     strides: Sequence[int] | None = None
     device: str | None = None
     flags: str = ""
+    row: "tuple[Layout, int] | None" = None
+    """If it is one row of a matrix, the matrix and the row's number."""
+    chunks: "tuple[Layout, ...]" = ()
+    """If it is stored as several vectors, those."""
 
     @property
     def nbytes(self) -> int:
@@ -53,6 +57,8 @@ class Layout:
     @property
     def has_elements(self) -> bool:
         """Not so on torch's meta device, or where the elements are references."""
+        if self.row or self.chunks:
+            return all(each.has_elements for each in (self.row[:1] if self.row else self.chunks))
         stored = self.view is not None or self.owner is not None or self.nbytes == 0
         return stored and self.dtype.name not in ("object", "unknown")
 
@@ -97,6 +103,8 @@ class Description:
     """Whether its entries have numbers too, as the fields of a named tuple do."""
     is_module: bool = False
     """Whether it keeps its members as a torch module does."""
+    is_by_column: bool = False
+    """Whether its members are those that a data frame shows, in place of its real ones."""
 
     @property
     def length(self) -> int:

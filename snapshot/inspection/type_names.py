@@ -10,6 +10,7 @@ _TYPES = {
     "array": "numpy.ndarray",
     "array_over": "numpy.ndarray",
     "object_array": "numpy.ndarray",
+    "row": "numpy.ndarray",
     "dtype": "numpy.dtype",
     "tensor": "torch.Tensor",
     "tensor_over": "torch.Tensor",
@@ -23,6 +24,7 @@ _TYPES = {
 }
 _CLASS_AT = dict.fromkeys(("array_as", "tensor_as", "exception", "keyed", "container"), 0)
 _CLASS_AT |= {"registrar": 0, "allocated": 1}
+_CLASS_AT |= {"copy_on_write": 0}
 _BY_RULE = ("product", "rebuilt")
 
 
@@ -34,6 +36,9 @@ def type_name_of(part: ParsedStream, term: Any) -> str:
         return text_of(part.operands(part.operands(term)[0])[0])
     if term.constructor in _CLASS_AT:
         return _class_name(part, part.arguments(term)[_CLASS_AT[term.constructor]])
+    if term.constructor == "shown":
+        inner = part.arguments(term)[0]
+        return "object" if constructor_of(inner) == "shown" else type_name_of(part, inner)
     if term.constructor in _BY_RULE:
         return text_of(part.arguments(term)[0])
     if term.constructor is not None:

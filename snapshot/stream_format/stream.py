@@ -62,6 +62,8 @@ container = Constructor("container")
 fill_container = Constructor("fill_container")
 sentinel = Constructor("sentinel")
 exception = Constructor("exception")
+fill_exception = Constructor("fill_exception")
+fill_shared_dict = Constructor("fill_shared_dict")
 fill_attributes = Constructor("fill_attributes")
 external = Constructor("external")
 same = Constructor("same")
@@ -87,6 +89,11 @@ array_over = Constructor("array_over")
 array_as = Constructor("array_as")
 object_array = Constructor("object_array")
 fill_object_array = Constructor("fill_object_array")
+
+# Data frames
+shown = Constructor("shown")
+row = Constructor("row")
+copy_on_write = Constructor("copy_on_write")
 
 # torch
 tensor = Constructor("tensor")

@@ -15,6 +15,7 @@ from registry import Refusal, products
 from snapshot.codec.code import names
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.resolve import Bindings
+from snapshot.codec.types.calls import Call
 from snapshot.ray_compat import actor_classes, worker_process
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
@@ -63,22 +64,27 @@ class NameReducer:
         )
 
     def module(self, module: ModuleType) -> Reduction:
-        if sys.modules.get(module.__name__) is not module:
-            raise Refusal("no import finds this module: list it in transient=")
+        if sys.modules.get(module.__name__) is not module:  # No import finds it.
+            members = {k: v for k, v in vars(module).items() if k != "__builtins__"}
+            return stream.filled(
+                stream.container, (type(module),), stream.fill_attributes, (members,)
+            )
         self._header.names.add(f"{module.__name__}:")
         return stream.named, (f"{module.__name__}:",)
 
     def member(self, member: Enum) -> Reduction:
         """By name and not by value, since `auto()` renumbers the members after a new one."""
-        cls = type(member)
-        if cls.__members__.get(member.name) is member and not products.origin_of(cls):
+        cls, own_name = type(member), member._name_
+        if cls.__members__.get(own_name) is member and not products.origin_of(cls):
             name = self.name_of(cls)
-            if name is not None and member.name.isidentifier():
-                return self.named(f"{name}.{member.name}", member)
-        if isinstance(member, Flag):
-            parts = list(member)
-            if len(parts) > 1 and sum(part.value for part in parts) == member.value:
-                return functools.reduce, (operator.or_, parts)
+            if name and own_name.isidentifier() and getattr(cls, own_name, None) is member:
+                return self.named(f"{name}.{own_name}", member)
+        if isinstance(member, Flag) and cls.__members__.get(own_name) is not member:
+            parts = [m for m in cls.__members__.values() if m._value_ > 0 and m in member]
+            singles = [part for part in parts if part._value_.bit_count() == 1]
+            for some in (singles, parts):
+                if functools.reduce(operator.or_, (m._value_ for m in some), 0) == member._value_:
+                    return (functools.reduce, (operator.or_, some)) if some else (cls, (0,))
         return member.__reduce_ex__(stream.PROTOCOL)
 
     def method(self, method: MethodType) -> Reduction:
@@ -90,7 +96,14 @@ class NameReducer:
             name, found = self.name_of(owner), getattr(owner, attribute, None)
             if name is not None and type(found) is MethodType and found == method:
                 return self.named(f"{name}.{attribute}", method)
-        return MethodType, (method.__func__, owner)
+        function, cls = method.__func__, type(owner)
+        if type(function) is not FunctionType or self.name_of(function) is None:
+            # One that a decorator, `exec` or compiled code made is still found through its class.
+            if self.name_of(cls) and getattr(cls, attribute, None) is function:
+                return MethodType, (Call(getattr, (cls, attribute)), owner)
+            if type(function) is not FunctionType and getattr(owner, attribute, None) == method:
+                return getattr, (owner, attribute)
+        return MethodType, (function, owner)
 
     def _method_of_actor(self, method: MethodType, attribute: str) -> Reduction | None:
         """Goes past the wrappers that Ray's subclass has for the methods, to today's code."""

@@ -5,7 +5,8 @@ import marshal
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
-from types import CellType, CodeType, FunctionType, ModuleType
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from snapshot.codec.code import sentinels
@@ -71,11 +72,17 @@ def reduce_cell(cell: CellType) -> tuple[Any, ...]:
 def reduce_class(cls: type, header: Header) -> tuple[Any, ...]:
     """Leaves the many quirks of classes (enums, ABCs, generics, slots) to cloudpickle."""
     kind, token, skeleton, state = by_value_classes.take_apart(cls)
+    # cloudpickle misses the slots whose names are mangled, and the new class has none to find.
+    state = ({name: each for name, each in state[0].items() if not _is_slot(each, cls)}, *state[1:])
     key = key_of(cls)
     nameless.add(cls)
     header.bytecode.add((key, ""))
     args = (key, kind, token, *skeleton)
     return stream.filled(stream.local_class, args, stream.fill_class, state)
+
+
+def _is_slot(member: object, cls: type) -> bool:
+    return type(member) is MemberDescriptorType and member.__objclass__ is cls
 
 
 def _empty_class(key: str, kind: str, token: str, skeleton: tuple[Any, ...]) -> type:
@@ -104,7 +111,12 @@ def _used_globals(function: FunctionType) -> dict[str, Any]:
 def _submodules(function: FunctionType, captured: dict[str, Any]) -> list[ModuleType]:
     """Those that the function reaches through a package, as in `concurrent.futures.wait`."""
     words = sorted({word for part in _code_objects(function.__code__) for word in part.co_names})
-    found = [value for value in captured.values() if isinstance(value, ModuleType)]
+    held = [*captured.values(), *(function.__defaults__ or ())]
+    held += (function.__kwdefaults__ or {}).values()
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # The variable has not been assigned yet.
+            held.append(cell.cell_contents)
+    found = [value for value in held if isinstance(value, ModuleType)]
     direct = len(found)
     for package in found:
         inner = (sys.modules.get(f"{package.__name__}.{word}") for word in words)

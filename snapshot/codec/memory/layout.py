@@ -13,6 +13,7 @@ from typing import Any, Self
 import msgpack
 import numpy as np
 
+from snapshot.codec.memory.bands import band_of
 from snapshot.codec.memory.views import View, address_of
 from snapshot.storage import Blob, Buffer
 from snapshot.stream_format.table import Place
@@ -127,6 +128,10 @@ class MemoryLayout:
         if len(views) == 1 and first.nbytes < stop - start:
             data, strides = _compacted(first)
             self._table.places[next(iter(group))] = (blob, 0, strides)
+        elif len(views) > 1 and (band := band_of(views)):
+            data = band.blob
+            for number, place in zip(group, band.places, strict=True):
+                self._table.places[number] = (blob, *place)
         else:
             # torch counts offsets in elements, so the widest view must start on a whole one.
             widest = max(views, key=lambda view: (view.is_tensor, view.itemsize))

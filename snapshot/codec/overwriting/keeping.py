@@ -66,7 +66,7 @@ def _is_a_value(cls: Any, constructed: bool) -> bool:
     """Those who hold such an object count on its never changing."""
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
     hashes_by_value = cls.__hash__ not in (None, object.__hash__)
-    is_standard = cls.__module__.partition(".")[0] in sys.stdlib_module_names
+    is_standard = str(cls.__module__).partition(".")[0] in sys.stdlib_module_names
     return is_frozen or (hashes_by_value and (constructed or is_standard))
 
 
@@ -146,7 +146,7 @@ def keep_tensor(live: Any, new: Any, *, alone: bool) -> bool:
             live.detach().copy_(new)
         elif lazy or (live.data_ptr(), live.stride()) != (new.data_ptr(), new.stride()):
             live.data = new
-    vars(live).clear()
+    replace_attributes(live, {})
     return True
 
 

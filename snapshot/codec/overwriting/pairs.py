@@ -26,6 +26,7 @@ from snapshot.codec.overwriting import keeping
 from snapshot.codec.program_section import saved_values
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
+from snapshot.codec.types import data_frames
 from snapshot.core.program_names import ProgramName
 from snapshot.inspection import Description, Layout, Value, describe
 from snapshot.inspection.streams import ParsedStream
@@ -51,6 +52,7 @@ class _Pair:
     constructor: str | None
     constructed: bool = False
     alone: bool = False
+    shares_dict: bool = False
 
 
 @dataclass
@@ -76,6 +78,8 @@ class Pairs:
             keep = keeping.keep_tensor if keeping.is_tensor(live) else keeping.keep_array
             kept = keep(live, new, alone=pair.alone)
         else:
+            if pair.shares_dict:  # Its dict is kept or replaced as a value of its own.
+                object.__setattr__(live, "__dict__", dict(vars(live)))
             kept = keeping.keep_object(live, new, constructed=pair.constructed)
         if kept and hasattr(type(new), "__del__"):
             _shells.append(new)
@@ -200,12 +204,17 @@ class _Pairing:
             elif term.constructor in _KEPT and term.kind not in ("tuple", "frozenset"):
                 constructed = term.kind == "call" and term.constructor is None
                 if not constructed or self._calls_its_class(term, obj):
-                    self._pairs[term.id] = _Pair(obj, term.constructor, constructed)
+                    self._pairs[term.id] = pair = _Pair(obj, term.constructor, constructed)
+                    if shared := _shared_dict(live.part, other):
+                        pair.shares_dict = True
+                        pending.append((id(obj), _shared_dict(self._saved, term), shared))
             if term.constructor != "function" or ours.contents == theirs.contents:
                 pending += _members(ours, theirs, obj)
 
     def _may_enter(self, term: Term, obj: object) -> bool:
         """A user's `set_state` may clear its own members before it reads those of the state."""
+        if data_frames.may_be_shared(obj):  # Frames that are not being loaded may hold it too.
+            return False
         rule = products.state_rule(obj) if term.constructor in ("allocated", "into") else None
         if rule is None or rule.key.startswith(BUILT_IN):
             return True
@@ -255,10 +264,20 @@ class _Pairing:
 
 
 def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[int, Any, Any]]:
+    if ours.is_by_column or theirs.is_by_column:  # Other frames may share the columns' memory.
+        return
     yield from zip(itertools.repeat(id(obj)), ours.items, theirs.items, strict=False)
     for step, term in ours.entries.items():
         if step not in _NOT_STATE or rng.is_rng(obj):
             yield id(obj), term, theirs.entries.get(step)
+
+
+def _shared_dict(part: ParsedStream, instance: Term) -> Term | None:
+    """Its `__dict__`, if that has other holders too."""
+    for change in part.changes(instance):
+        if change.constructor == "fill_shared_dict":
+            return part.items(part.arguments(change)[1])[2]
+    return None
 
 
 def _memory_of(obj: Any) -> np.ndarray | None:

@@ -13,6 +13,8 @@ from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, segment_types
 from snapshot.codec.memory.views import Raw, address_of, raw_array
 from snapshot.codec.types import dtypes
+from snapshot.codec.types.calls import Call
+from snapshot.codec.types.instance_state import set_attributes
 from snapshot.stream_format import stream
 
 _PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
@@ -24,37 +26,61 @@ class ArrayReducer:
     def __init__(self, memory: MemoryLayout, segments: Segments) -> None:
         self._memory = memory
         self._segments = segments
+        self._object_bases: dict[int, tuple[np.ndarray, object]] = {}
+        """By `id`, each array of references that has been met, and what its views lie in."""
 
     def array(self, array: np.ndarray) -> tuple[Any, ...]:
-        dtype = array.dtype
-        described = (dtypes.argument(dtype), array.shape, array.flags.writeable)
-        if array.base is not None and array.nbytes and (owner := self._owner(array)) is not None:
-            offset = address_of(array) - address_of(_bytes_of(owner))
-            return stream.array_over, (owner, offset, array.strides, *described)
-        if dtype.hasobject:
-            order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-            contents = (_elements(array), array.flags.writeable)
-            args = (*described[:2], order)
-            return stream.filled(stream.object_array, args, stream.fill_object_array, contents)
-        return stream.array, (self._memory.add_view(array) if array.nbytes else None, *described)
+        maker, args, is_empty = self._made(array)
+        if not is_empty:
+            return maker, args
+        contents = (_elements(array), array.flags.writeable)
+        return stream.filled(maker, args, stream.fill_object_array, contents)
 
     def subclass(self, array: np.ndarray) -> tuple[Any, ...]:
-        args = (type(array), np.ndarray.view(array, np.ndarray))
+        plain = np.ndarray.view(array, np.ndarray)
         attributes = every_attribute(array)
         if isinstance(array, np.memmap):
             # What comes back is a copy in memory, so that no load can write to the user's file.
             detached = ("_mmap", "filename", "offset", "mode")
             attributes = {**attributes, **dict.fromkeys(detached)}
-        return stream.filled(stream.array_as, args, stream.fill_attributes, (attributes,))
+        maker, args, is_empty = self._made(plain)
+        made = (type(array), Call(maker, args))
+        if not is_empty:
+            return stream.filled(stream.array_as, made, stream.fill_attributes, (attributes,))
+        contents = (_elements(plain), plain.flags.writeable, attributes)
+        return stream.filled(stream.array_as, made, stream.fill_object_array, contents)
+
+    def _made(self, array: np.ndarray) -> tuple[Any, tuple[Any, ...], bool]:
+        """A constructor, its arguments, and whether the elements are still to be put in."""
+        dtype, shape, writable = dtypes.argument(array.dtype), array.shape, array.flags.writeable
+        owner = self._owner(array) if array.base is not None and array.nbytes else None
+        if id(array) in self._object_bases and self._written_for(array) is not array:
+            owner = array  # A view of it has been written, and so it must lie in the same blank.
+        if owner is not None:
+            offset = address_of(array) - address_of(_bytes_of(owner))
+            written = self._written_for(owner)
+            is_empty = type(written) is Call
+            args = (written, offset, array.strides, dtype, shape, writable or is_empty)
+            return stream.array_over, args, is_empty
+        if array.dtype.hasobject:
+            self._object_bases[id(array)] = array, array
+            return stream.object_array, (dtype, shape, _order(array)), True
+        view = self._memory.add_view(array) if array.nbytes else None
+        return stream.array, (view, dtype, shape, writable), False
+
+    def _written_for(self, owner: Any) -> object:
+        """An array of references may never be met itself. Its views then each fill their own part
+        of a blank one, so that they overlap again and take no other element along."""
+        if not (isinstance(owner, np.ndarray) and owner.dtype.hasobject):
+            return owner
+        if id(owner) not in self._object_bases:
+            blank = Call(np.empty, (owner.shape, dtypes.argument(owner.dtype), _order(owner)))
+            self._object_bases[id(owner)] = owner, blank
+        return self._object_bases[id(owner)][1]
 
     def _owner(self, array: np.ndarray) -> Any:
         """The object whose memory the array lies in, where that is saved as more than memory."""
-        base: Any = array
-        while isinstance(base, np.ndarray | memoryview):
-            beneath = base.obj if isinstance(base, memoryview) else base.base
-            if beneath is None:
-                break
-            base = beneath
+        base = _beneath(array)
         if isinstance(base, Raw):
             base = base.owner
         if isinstance(base, np.ndarray):
@@ -64,6 +90,21 @@ class ArrayReducer:
         if isinstance(base, mmap.mmap):
             return self._segments.around(address_of(array))
         return base if isinstance(base, (bytearray, stdlib_array.array, *segment_types())) else None
+
+
+def _beneath(array: np.ndarray) -> Any:
+    """The last array of a chain of views, or the object that lends it its memory."""
+    base: Any = array
+    while isinstance(base, np.ndarray | memoryview):
+        beneath = base.obj if isinstance(base, memoryview) else base.base
+        if beneath is None:
+            break
+        base = beneath
+    return base
+
+
+def _order(array: np.ndarray) -> str:
+    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
 
 
 def has_own_pickling(cls: type) -> bool:
@@ -149,6 +190,10 @@ class ArrayBuilder:
     def object_array(self, dtype: Any, shape: Any, order: Any) -> np.ndarray:
         return np.empty(shape, dtype, order)
 
-    def fill_object_array(self, array: np.ndarray, saved: tuple[Any, bool]) -> None:
-        _fill(array, saved[0])
-        array.flags.writeable = saved[1]
+    def fill_object_array(self, array: np.ndarray, saved: tuple[Any, ...]) -> None:
+        elements, writable, *attributes = saved
+        _fill(np.ndarray.view(array, np.ndarray), elements)
+        if not writable:
+            array.flags.writeable = False
+        if attributes:
+            set_attributes(array, *attributes)

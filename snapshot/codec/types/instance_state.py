@@ -91,7 +91,15 @@ def restore(
         apply_default(obj, state)
     elif state is not None:
         with working_on(obj):
-            setstate(state)
+            setstate(as_pickle_gives(obj, state))
+
+
+def as_pickle_gives(obj: Any, state: Any) -> Any:
+    """Fields are saved by name. A frozen dataclass's own `__setstate__` expects them as a list."""
+    attributes = attributes_in(state) if is_dataclass_default(type(obj).__getstate__) else None
+    if attributes is None:
+        return state
+    return [attributes[field.name] for field in dataclasses.fields(obj)]
 
 
 def apply_default(obj: Any, state: Any) -> None:

@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MappingProxyType, MethodDescriptorType
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 from registry import Refusal
@@ -14,9 +14,9 @@ from registry.attributes import attributes_in, every_attribute
 from registry.declarations import Declaration, declaration_of
 from snapshot.codec import remedies
 from snapshot.codec.context import DecodeContext
-from snapshot.codec.types import instance_state
+from snapshot.codec.types import exceptions, instance_state, interning, shared_dicts
 from snapshot.codec.types.instance_state import is_plain, own_method
-from snapshot.errors import RestoreError
+from snapshot.errors import CorruptError, RestoreError
 from snapshot.stream_format import stream
 
 _NEW = copyreg.__newobj__  # type: ignore[attr-defined]
@@ -55,19 +55,16 @@ def reducer_for(cls: Any) -> Callable[[Any], Any] | None:
         return partial(_refuse, remedy)
     if cls is OrderedDict:
         return _reduce_ordered_dict
-    if _is_exception_with_init(cls):
-        return _reduce_exception
+    if exceptions.needs_fields(cls):
+        return exceptions.reduce
     if _is_value_with_new(cls):
-        return _reduce_value
-    if (
-        instance_state.is_dataclass_default(cls.__getstate__)
-        and cls.__reduce__ is object.__reduce__
-    ):
+        return interning.unless_kept(cls, _reduce_value)
+    if instance_state.is_dataclass_default(cls.__getstate__) and _has_stock_reduce(cls):
         return _reduce_frozen_slots
-    if not _has_stock_pickling(cls):
+    if not has_stock_pickling(cls):
         return reduce_default
     if issubclass(cls, _CONTAINERS):
-        return reduce_default if cls in _STOCK else _reduce_container
+        return reduce_default if cls in _STOCK else interning.unless_kept(cls, _reduce_container)
     if _hashes_itself(cls):
         return _reduce_hashable
     return _reduce_delegating if hasattr(cls, "__getattr__") else None
@@ -85,7 +82,7 @@ def reduce_mapping_view(view: Any) -> Any:
 
 def declared_reducer(cls: type, declaration: Declaration) -> Callable[[Any], Any]:
     """The same result either way. The short way spares a call through each class's methods."""
-    if issubclass(cls, _CONTAINERS) and _has_stock_pickling(cls):
+    if issubclass(cls, _CONTAINERS) and has_stock_pickling(cls):
         return partial(_reduce_declared_container, declaration)
     short = is_plain(cls) and not _hashes_itself(cls)
     return partial(_reduce_plain_declared if short else _reduce_declared, declaration)
@@ -110,7 +107,7 @@ def _reduce_declared_container(declaration: Declaration, obj: Any) -> Any:
 def container_state(obj: Any, declaration: Declaration, attributes: Any) -> tuple[Any, ...]:
     """What `fill_instance` takes for a container."""
     contents, setting = contents_and_setting(obj)
-    if _is_its_own_dict(obj) and _has_stock_pickling(type(obj)):
+    if _is_its_own_dict(obj) and has_stock_pickling(type(obj)):
         return (
             declaration.version,
             instance_state.stripped(contents, declaration.transient),
@@ -127,8 +124,8 @@ def _is_its_own_dict(obj: object) -> bool:
 
 def _reduce_declared(declaration: Declaration, obj: Any) -> Any:
     with instance_state.working_on(obj):
-        if _is_exception_with_init(type(obj)):
-            reduction = _reduce_exception(obj)
+        if exceptions.needs_fields(type(obj)):
+            reduction = exceptions.reduce_declared(obj, declaration.transient)
         elif _is_value_with_new(type(obj)):
             reduction = _reduce_value(obj)
         else:
@@ -195,19 +192,13 @@ def fill_container(obj: Any, contents: Any, attributes: Any, setting: Any) -> No
         instance_state.set_attributes(obj, attributes)
 
 
-def _has_stock_pickling(cls: Any) -> bool:
+def has_stock_pickling(cls: Any) -> bool:
     bases = (base for base in cls.__mro__ if base not in _STOCK)
     return all(own_method(base, name) is None for base in bases for name in _PICKLING)
 
 
-def _is_exception_with_init(cls: Any) -> bool:
-    return (
-        issubclass(cls, BaseException)
-        and not issubclass(cls, BaseExceptionGroup)
-        and isinstance(cls.__reduce__, MethodDescriptorType)
-        and cls.__reduce_ex__ is object.__reduce_ex__
-        and isinstance(cls.__init__, FunctionType)
-    )
+def _has_stock_reduce(cls: Any) -> bool:
+    return cls.__reduce__ is object.__reduce__ and cls.__reduce_ex__ is object.__reduce_ex__
 
 
 def _is_value_with_new(cls: Any) -> bool:
@@ -237,20 +228,30 @@ def _reduce_ordered_dict(mapping: Any) -> Any:
     return OrderedDict, (), vars(mapping) or None, None, iter(mapping.items())
 
 
-def _reduce_exception(error: Any) -> Any:
-    """Pickle would call `__init__` with `args`, which are seldom what it takes."""
-    cls, args, *attributes = error.__reduce__()
-    return stream.exception, (cls, args), *attributes
-
-
 def _reduce_value(obj: Any) -> Any:
     """Pickle would call `__new__` with the finished value, to be converted a second time."""
     cls = type(obj)
     base = next(base for base in _PLAIN_VALUE if issubclass(cls, base))
     value, saved = _PLAIN_VALUE[base](obj), obj.__getstate__()
+    if _leaves_attributes_to_new(obj, saved) and _is_unchanged_by_new(cls, base, value):
+        return reduce_default(obj)
     if hasattr(cls, "_fields") and hasattr(cls, "_make"):
         return cls._make, (value,), saved  # It checks the number of fields.
     return partial(copyreg._reconstructor, cls, base), (value,), saved  # type: ignore[attr-defined]
+
+
+def _leaves_attributes_to_new(obj: Any, saved: Any) -> bool:
+    """Whether its own `__getstate__` drops attributes, which pickle would have `__new__` set."""
+    if type(obj).__getstate__ is object.__getstate__:
+        return False
+    return not every_attribute(obj).keys() <= (attributes_in(saved) or {}).keys()
+
+
+def _is_unchanged_by_new(cls: Any, base: type, value: Any) -> bool:
+    try:
+        return bool(_PLAIN_VALUE[base](cls.__new__(cls, value)) == value)
+    except Exception:
+        return False
 
 
 def _reduce_container(obj: Any) -> Any:
@@ -269,8 +270,10 @@ def _reduce_delegating(obj: Any) -> Any:
 def _reduce_frozen_slots(obj: Any) -> Any:
     """By name. Its own state is a list, which would be misread once the fields are reordered."""
     saved = every_attribute(obj)
-    maker, args = _with_key(_NEW, (type(obj),), saved)
-    return maker, args, saved, None, None, stream.fill_state
+    if type(obj).__new__ is object.__new__:
+        return *_with_key(_NEW, (type(obj),), saved), saved, None, None, stream.fill_state
+    maker, args, _, items, entries = obj.__reduce_ex__(stream.PROTOCOL)
+    return maker, args, saved, items, entries, stream.fill_state
 
 
 def _reduce_hashable(obj: Any) -> Any:
@@ -360,12 +363,20 @@ class InstanceBuilder:
         if setstate is None or instance_state.is_dataclass_default(setstate):
             instance_state.apply_default(obj, saved)
         else:
-            obj.__setstate__(saved)
+            obj.__setstate__(instance_state.as_pickle_gives(obj, saved))
 
-    def exception(self, cls: Any, args: tuple[Any, ...]) -> BaseException:
-        error = cls.__new__(cls)
-        next(base for base in cls.__mro__ if base.__module__ == "builtins").__init__(error, *args)
-        return error
+    exception = staticmethod(exceptions.make)
+
+    def fill_exception(self, error: BaseException, saved: tuple[Any, dict[str, Any]]) -> None:
+        exceptions.fill(error, *saved)
+
+    def fill_shared_dict(self, obj: object, saved: tuple[str, Any, dict[str, Any]]) -> None:
+        filler, state, shared = saved
+        if filler not in shared_dicts.FILLERS:
+            raise CorruptError(f"a stream fills an instance with {filler}, which is not for that")
+        getattr(self, filler)(obj, state)
+        shared.update(vars(obj))
+        object.__setattr__(obj, "__dict__", shared)
 
     def fill_attributes(self, obj: object, saved: tuple[dict[str, Any]]) -> None:
         instance_state.set_attributes(obj, *saved)

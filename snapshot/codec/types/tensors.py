@@ -9,12 +9,14 @@ from typing import Any
 import torch
 
 from registry import report_loss
+from registry.attributes import every_attribute
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, contents_of
 from snapshot.codec.memory.views import PIECE_BYTES, View, address_of, slices
 from snapshot.codec.readers import Blobs
 from snapshot.codec.types.arrays import make_array_over
+from snapshot.codec.types.instance_state import set_attributes
 from snapshot.errors import RestoreError, SnapshotWarning
 from snapshot.storage import Blob, Buffer
 from snapshot.stream_format import stream
@@ -56,9 +58,10 @@ class TensorReducer:
             else:
                 maker, args = stream.tensor_as, (cls, tensor.detach())
             grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
-            if not (tensor.requires_grad or grad is not None or vars(tensor)):
+            attributes = vars(tensor) if cls in _STOCK else every_attribute(tensor)
+            if not (tensor.requires_grad or grad is not None or attributes):
                 return maker, args
-            state = {**vars(tensor), "requires_grad": tensor.requires_grad, "grad": grad}
+            state = {**attributes, "requires_grad": tensor.requires_grad, "grad": grad}
         return stream.filled(maker, args, stream.fill_tensor, (state,))
 
     def storage(self, storage: Any) -> tuple[Any, ...]:
@@ -223,7 +226,7 @@ class TensorBuilder:
             if grad is not None and grad.dtype != tensor.dtype:
                 tensor.grad_dtype = grad.dtype
             tensor.grad = grad
-        vars(tensor).update(state)
+        set_attributes(tensor, state)
 
     def storage(self, data: Any, dtype: str | None) -> Any:
         storage = data.untyped_storage()

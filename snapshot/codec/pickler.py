@@ -26,6 +26,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.dropped_state import DroppedState
 from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
+from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
@@ -112,7 +113,8 @@ class Pickler(pickle.Pickler):
         self._dicts = SharedDicts()
         self._frames = FrameReducer()
         self._segments = Segments()
-        self._arrays = arrays.ArrayReducer(self.memory, self._segments)
+        buffers = ObjectStoreBuffers() if ObjectStoreBuffer in options.external_types else None
+        self._arrays = arrays.ArrayReducer(self.memory, self._segments, buffers)
 
     def close(self) -> None:
         """The reducers refer back to this, and so would keep the graph until a collection."""
@@ -287,7 +289,8 @@ class Pickler(pickle.Pickler):
 
     def _external(self, obj: object) -> Reduction:
         # Program state never starts an actor, and never makes a save wait for a ref.
-        if self.program_name and not any(type(e) is type(obj) and e == obj for e in self.externals):
+        needs_root = self.program_name and type(obj) is not ObjectStoreBuffer
+        if needs_root and not any(type(e) is type(obj) and e == obj for e in self.externals):
             raise Refusal("only the saved object brings that back, and it does not hold this one")
         self.externals.append(obj)
         return stream.external, (len(self.externals) - 1,)

@@ -25,6 +25,8 @@ class Kind(StrEnum):
     """The error of an `ObjectRef`."""
     SHARED = "shared"
     """An object that several processes hold as one, such as shared memory."""
+    BUFFER = "buffer"
+    """The bytes of an array that lay in Ray's object store."""
     ACTOR_CLASS = "actor-class"
     PLACEMENT_GROUP = "placement-group"
 

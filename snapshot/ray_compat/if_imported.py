@@ -25,3 +25,8 @@ def cloudpickle_in_use() -> Any:
 def function_of(obj: Any) -> Any:
     """The function that a `RemoteFunction` was made from. Anything else is returned as it is."""
     return obj._function if type(obj).__module__ == "ray.remote_function" else obj
+
+
+def is_object_store_buffer(base: object) -> bool:
+    """Whether the base of an array is memory that Ray has handed over."""
+    return type(base).__module__ == "ray._raylet"

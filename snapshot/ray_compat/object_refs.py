@@ -26,3 +26,11 @@ def lend_ref(ref: ray.ObjectRef) -> tuple[Any, ...]:
 
 def borrow_ref(loan: tuple[Any, ...]) -> ray.ObjectRef:
     return serialization._object_ref_deserializer(*loan)
+
+
+def buffers_of(ref: ray.ObjectRef, timeout: float | None) -> list[Any]:
+    """The memory of the arrays in a value, in the object store. The value is not unpickled."""
+    milliseconds = -1 if timeout is None else int(timeout * 1000)
+    ((data, *_),) = worker.global_worker.core_worker.get_objects([ref], milliseconds)
+    _, pickled = serialization.split_buffer(data)
+    return list(serialization.unpack_pickle5_buffers(pickled)[1])

@@ -18,7 +18,7 @@ NAMES = {
     "ray._common.ray_option_utils": "validate_actor_options",
     "ray._common.utils": "resources_from_ray_options",
     "ray._private.async_compat": "has_async_methods",
-    "ray._private.serialization": "_object_ref_deserializer",
+    "ray._private.serialization": "_object_ref_deserializer split_buffer unpack_pickle5_buffers",
     "ray._private.serialization:SerializationContext": "is_in_band_serialization",
     "ray._private.state": "state available_resources_per_node",
     "ray._private.state:state": """_connect_and_get_accessor _get_all_task_events get_actor_info
@@ -30,7 +30,7 @@ NAMES = {
     "ray._raylet": "PythonFunctionDescriptor",
     "ray._raylet:CoreWorker": """add_object_out_of_scope_callback current_actor_is_asyncio
         current_actor_max_concurrency get_all_reference_counts get_current_task_id get_event_loop
-        get_job_config serialize_object_ref""",
+        get_job_config get_objects serialize_object_ref""",
     "ray._raylet:GlobalStateAccessor": "get_actor_table get_placement_group_info get_task_events",
     "ray._raylet:InnerGcsClient": "internal_kv_del internal_kv_get internal_kv_put",
     "ray._raylet:ObjectRef": "call_site task_id",

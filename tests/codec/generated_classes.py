@@ -108,7 +108,8 @@ def _constructor(base, draw):
         field = f", {(own | {'SyntaxError': 'lineno'}).get(base, 'c')}=7" * draw.randrange(2)
         call = f"{base}.__init__(self, {BY_INIT[base]})" if draw.random() < 0.9 else "pass"
         return f"def __init__(self, a=3, b=None):\n    {call}\n    put(self, a=a, b=b{field})"
-    return f"def __new__(cls, a=3, b=None):\n    self = {made}\n    put(self, a=a, b=b)\n    return self"
+    lines = ["def __new__(cls, a=3, b=None):", f"self = {made}", "put(self, a=a, b=b)"]
+    return "\n    ".join([*lines, "return self"])
 
 
 def _class(name, base, members, decorator=""):

@@ -8,9 +8,10 @@ from typing import Any
 from snapshot import codec
 from snapshot.actors.channel.blob_transfer import Download
 from snapshot.actors.channel.connection import Heartbeat, ListenerAddress
+from snapshot.actors.restore.buffers import BufferAddress
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.transfer import PackedCode
-from snapshot.core.deadline import limit
+from snapshot.core.deadline import TIMEOUT, limit
 from snapshot.errors import Notice
 from snapshot.program import process
 from snapshot.program.restoring import Destination
@@ -70,6 +71,8 @@ def fill(instance: Any, request: FillRequest) -> bool:
 
 
 def _unpacked(value: object) -> Any:
+    if isinstance(value, BufferAddress):
+        return value.fetch(TIMEOUT.get())
     return value.unpack() if isinstance(value, PackedCode) else value
 
 

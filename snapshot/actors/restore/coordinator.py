@@ -22,6 +22,7 @@ from snapshot.actors.channel.connection import Listener
 from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import UNSET, from_plain, group_of
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
+from snapshot.actors.restore.buffers import RestoredBuffers
 from snapshot.actors.restore.phases import run_phase
 from snapshot.actors.restore.reuse import KeptActors, ReachedActor
 from snapshot.actors.runtime import control
@@ -40,7 +41,7 @@ from snapshot.ray_compat import (
 )
 
 _DYING_SECONDS = 10.0
-_NEED_NO_CLUSTER = (Kind.ROOT, Kind.SHARED, Kind.ACTOR_CLASS)
+_NEED_NO_CLUSTER = (Kind.ROOT, Kind.SHARED, Kind.BUFFER, Kind.ACTOR_CLASS)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Restore:
         self._heights = ordering.heights(self.source.catalog, self.start, self.built)
         del self._heights[self.start]
         self._actors = self._of_kind(Kind.ACTOR)
+        self._buffers = RestoredBuffers(self.source.catalog, self.built, self.options.timeout)
         self._packed: dict[int, PackedCode] = {}
         self._kept: set[int] = set()
         self._given: dict[int, Mapping[str, Any]] = {}
@@ -92,6 +94,7 @@ class Restore:
                 return decoded
         finally:
             self.built.clear()  # A traceback may keep this object.
+            self._buffers.addresses.clear()
             self.reuse = None
 
     def _notify(self) -> None:
@@ -208,11 +211,13 @@ class Restore:
     def _fill_all(self, into: object) -> "codec.Decoded":
         for number in ordering.values_in_order(self.source.catalog, list(self._heights)):
             decoded, kind = self._decode(number), self._nodes[number].kind
-            if kind is Kind.SHARED:
+            if kind in (Kind.SHARED, Kind.BUFFER):
                 self.built[number] = decoded.finish()
             else:
                 self.built[number] = ref_values.revive(decoded.value, kind is Kind.FAILED_REF)
             self._notices += decoded.new_attributes.notices()
+            self._buffers.note(number)
+        self._buffers.put_the_rest()
         hooked = self._fill_actors() if self._actors else []
         decoded = self._decode(self.start, into)
         # An actor's hook may call those that it holds, so theirs run first.
@@ -251,7 +256,7 @@ class Restore:
             def order(number: int) -> agent.FillRequest:
                 node = self._nodes[number]
                 assert node.part is not None
-                externals = [self.built[link] for link in node.links]
+                externals = [self._buffers.addresses.get(n, self.built[n]) for n in node.links]
                 for place, link in enumerate(node.links):
                     # A strong handle here could close a cycle, and its actors would never end.
                     if place in node.weak and (link in kept or link == number):

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from snapshot.core.catalog import Catalog, Kind
 from snapshot.errors import RestoreError
 
-_VALUES = (Kind.REF, Kind.FAILED_REF, Kind.SHARED)
+_VALUES = (Kind.REF, Kind.FAILED_REF, Kind.SHARED, Kind.BUFFER)
 
 
 def heights(catalog: Catalog, start: int, present: Container[int] = ()) -> dict[int, int]:

@@ -9,7 +9,7 @@ from snapshot.actors.options import own_options
 from snapshot.actors.runtime import control, outgoing
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import set_aside
-from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_node
+from snapshot.actors.save.nodes import HELD, ActorSpec, EncodedNode, Key, encode_node
 from snapshot.actors.save.upload import PartSender
 from snapshot.core.catalog import Kind
 from snapshot.program import process
@@ -96,11 +96,11 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         own.spec = spec = _spec(instance, now)
         own.settings = process.capture(instance)
         own.set_aside = set_aside.own_actor.holds(instance)
-        shared = {link.key: link.target for link in own.links if link.key[0] is Kind.SHARED}
+        shared = {link.key: link.target for link in own.links if link.key[0] in HELD}
         encoded_nodes = {
             key: own
             if key[0] is Kind.ACTOR
-            else encode_node(shared[key], by_value=request.by_value)
+            else encode_node(shared[key], is_held=True, by_value=request.by_value)
             for key in request.keys
             if key[0] is Kind.ACTOR or key in shared
         }
@@ -108,12 +108,12 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
             encoded.payload = (
                 None if encoded.problems else request.delivery.deliver(encoded.payload)
             )
-            if not (spec.declaration and spec.declaration.recover):
-                # Only a recovery needs the driver to hold shared objects themselves.
-                encoded.links = [
-                    replace(link, target=None) if link.key[0] is Kind.SHARED else link
-                    for link in encoded.links
-                ]
+            # Only a recovery needs the driver to hold shared objects themselves.
+            unsent = (Kind.BUFFER,) if spec.declaration and spec.declaration.recover else HELD
+            encoded.links = [
+                replace(link, target=None) if link.key[0] in unsent else link
+                for link in encoded.links
+            ]
         return CaptureReply(now, encoded_nodes)
 
 

@@ -101,6 +101,8 @@ class _ConsistentCut:
         self._settle(reached)
         self._forget_loose_if_moved(reached)
         shared = [n for n in reached if n.kind is Kind.SHARED and n.key not in self._loose]
+        encoded = self._graph.encoded_nodes
+        shared += [n for n in reached if n.kind is Kind.BUFFER and n.key not in encoded]
         complete = steady = self._capture(reached, shared)
         seen = {node.key for node in reached}
         while steady and (found := [n for n in self._graph.walk() if n.key not in seen]):
@@ -169,7 +171,7 @@ class _ConsistentCut:
                 self._keep(node, encoded)
         for node in shared:
             if node.holder[0] is not Kind.ACTOR:
-                self._keep(node, encode_own_node(node.target), flush=True)
+                self._keep(node, encode_own_node(node.target, is_held=True), flush=True)
         if not members:
             return True
         by_key = {node.key: node for node in nodes}

@@ -11,6 +11,7 @@ from snapshot import codec
 from snapshot.actors import class_registry
 from snapshot.actors.options import to_plain
 from snapshot.codec.code.identity import ClassIdentity
+from snapshot.codec.memory.object_store import ObjectStoreBuffer
 from snapshot.core.catalog import Kind
 from snapshot.errors import Notice, Problem
 from snapshot.program import saving
@@ -23,6 +24,9 @@ from snapshot.ray_compat import (
 Key = tuple[Kind, Any]
 """Names one node of the graph, whichever process speaks of it."""
 ROOT: Key = (Kind.ROOT, None)
+
+HELD = (Kind.SHARED, Kind.BUFFER)
+"""The kinds of node that one of their holders captures for all."""
 
 _EXTERNAL_TYPES = (ActorHandle, ray.ObjectRef, ActorClass, PlacementGroup, ray.ObjectRefGenerator)
 
@@ -77,9 +81,12 @@ class EncodedNode:
     """For an actor, the ids of those that it holds, be they saved or left out on purpose."""
 
 
-def encode_node(value: object, baseline: Baseline | None = None, **options: Any) -> EncodedNode:
-    """The options are those of `codec.encode`."""
-    encoded = saving.encode(value, baseline, external_types=_EXTERNAL_TYPES, share=True, **options)
+def encode_node(
+    value: object, baseline: Baseline | None = None, *, is_held: bool = False, **options: Any
+) -> EncodedNode:
+    """A value of one of the `HELD` kinds keeps its arrays. The options are `codec.encode`'s."""
+    types = _EXTERNAL_TYPES if is_held else (*_EXTERNAL_TYPES, ObjectStoreBuffer)
+    encoded = saving.encode(value, baseline, external_types=types, share=True, **options)
     node = EncodedNode(
         encoded.header,
         [],
@@ -140,4 +147,5 @@ def _link(external: Any, path: str) -> Link:
         )
         spec = ActorSpec.of(name, external, options, "", class_registry.actor_declaration(external))
         return Link((Kind.ACTOR_CLASS, repr(spec)), path, spec)
-    return Link((Kind.SHARED, external.identity), path, external.value)
+    kind = Kind.BUFFER if isinstance(external, ObjectStoreBuffer) else Kind.SHARED
+    return Link((kind, external.identity), path, external.value)

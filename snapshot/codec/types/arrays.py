@@ -10,6 +10,7 @@ import numpy as np
 from registry.attributes import every_attribute
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.memory.layout import MemoryLayout
+from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments, segment_types
 from snapshot.codec.memory.views import Raw, address_of, raw_array
 from snapshot.codec.types import dtypes
@@ -23,7 +24,10 @@ _PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 class ArrayReducer:
     """Reduces the arrays of one stream."""
 
-    def __init__(self, memory: MemoryLayout, segments: Segments) -> None:
+    def __init__(
+        self, memory: MemoryLayout, segments: Segments, buffers: ObjectStoreBuffers | None
+    ) -> None:
+        self._buffers = buffers
         self._memory = memory
         self._segments = segments
         self._object_bases: dict[int, tuple[np.ndarray, object]] = {}
@@ -82,7 +86,9 @@ class ArrayReducer:
         """The object whose memory the array lies in, where that is saved as more than memory."""
         base = _beneath(array)
         if isinstance(base, Raw):
-            base = base.owner
+            base = _beneath(base.owner)
+        if self._buffers and (buffer := self._buffers.around(array, base)):
+            return buffer
         if isinstance(base, np.ndarray):
             # References cannot be saved as bytes, so a view of them needs the array that has them.
             viewable = array.dtype == object or not array.dtype.hasobject
@@ -92,9 +98,8 @@ class ArrayReducer:
         return base if isinstance(base, (bytearray, stdlib_array.array, *segment_types())) else None
 
 
-def _beneath(array: np.ndarray) -> Any:
+def _beneath(base: Any) -> Any:
     """The last array of a chain of views, or the object that lends it its memory."""
-    base: Any = array
     while isinstance(base, np.ndarray | memoryview):
         beneath = base.obj if isinstance(base, memoryview) else base.base
         if beneath is None:
@@ -151,6 +156,8 @@ def _fill(array: np.ndarray, elements: Any) -> None:
 def _bytes_of(owner: Any) -> np.ndarray:
     if isinstance(owner, np.ndarray):
         return owner
+    if isinstance(owner, ObjectStoreBuffer):
+        return owner.value
     return np.frombuffer(owner.buf if isinstance(owner, segment_types()) else owner, np.uint8)
 
 

@@ -9,6 +9,8 @@ from benchmarks.checkpoints import ROWS
 MODULES = (
     "select_one",
     "small_objects",
+    "data_frames",
+    "shared_table",
     "actors",
     "rollback",
     "copy_state",

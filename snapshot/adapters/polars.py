@@ -16,9 +16,7 @@ _SAME_IN_ARROW = (
     *(pl.Date, pl.Datetime, pl.Duration, pl.Time),
 )
 
-if _HAS_ARROW := importlib.util.find_spec("pyarrow") is not None:
-    import pyarrow as pa
-
+if _HAS_ARROW := hasattr(pl, "CompatLevel") and importlib.util.find_spec("pyarrow") is not None:
     # Not left to the next save: this one is about to meet Arrow's arrays.
     index.require("snapshot.arrow:Array", "snapshot.adapters.arrow")
 
@@ -46,9 +44,11 @@ def _series_state(series: Any) -> Any:
 
 
 def _set_series(series: Any, state: dict[str, Any]) -> None:
+    import pyarrow as pa
+
     made: Any = pl.from_arrow(pa.chunked_array(state["chunks"]), rechunk=False)
     if "categories" in state:
-        made = made.cat.to(pl.Enum(state["categories"]))
+        made = pl.Series(state["categories"], dtype=pl.Enum(state["categories"])).gather(made)
     if {"SORTED_ASC", "SORTED_DESC"}.intersection(state["flags"]):
         made = made.set_sorted(descending="SORTED_DESC" in state["flags"])
     series._s = made.alias(state["name"])._s

@@ -97,14 +97,22 @@ class Plain:
     def total(self):
         return self.table.sum(), self.table.flags.writeable
 
+    def address(self):
+        return self.table.ctypes.data
+
 
 @pytest.mark.usefixtures("cluster")
-def test_clone_into_and_a_background_save(tmp_path):
+def test_clone_into_copy_state_and_a_background_save(tmp_path):
     table = np.random.default_rng(0).normal(size=MIB // 8)
     run = [Plain.remote(ray.put(table)), ray.get(ray.put(table))]
     store = snapshot.Store(tmp_path)
     assert store.save_async(run).result().total_bytes < 1.1 * MIB
-    for actor, own in (snapshot.clone(run), store.load(into=run)):
+    copies = [snapshot.clone(run), store.load(into=run)]
+    source, target = (actor for actor, _ in copies)
+    before = ray.get(target.address.remote())
+    snapshot.copy_state(source, target)
+    assert ray.get(target.address.remote()) == before
+    for actor, own in copies:
         assert ray.get(actor.total.remote()) == (table.sum(), False)
         assert np.array_equal(own, table)
 

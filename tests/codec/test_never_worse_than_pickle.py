@@ -1,6 +1,7 @@
 """Whatever pickle or cloudpickle restores correctly, a snapshot restores correctly."""
 
 import copyreg
+import dataclasses
 import enum
 import functools
 import importlib
@@ -66,6 +67,20 @@ def test_generated_classes(tmp_path, monkeypatch, library):
     seen = pickle.loads(bytes.fromhex(run_script(tmp_path, script)))
     for key, value in values.items():
         assert seen[key] == observe(value), sources[key[0]]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Schedule:
+    rate: float
+    steps: int
+
+    def __setstate__(self, state):
+        for name, value in zip(("rate", "steps"), state, strict=True):
+            object.__setattr__(self, name, value)
+
+
+def test_a_frozen_dataclass_gets_the_list_that_its_setstate_expects():
+    assert trip(Schedule(0.1, 5)) == Schedule(0.1, 5)
 
 
 class Mode(enum.Flag):

@@ -2,12 +2,14 @@
 
 import gc
 import sys
+from dataclasses import replace
 from typing import Any
 
 from registry import index, products
 from snapshot import codec
 from snapshot.codec import spares
 from snapshot.codec.code.names import type_name
+from snapshot.codec.memory.object_store import ObjectStoreBuffer
 from snapshot.codec.overwriting import keeping
 from snapshot.codec.types import instance_state
 from snapshot.ray_compat import actor_classes
@@ -17,7 +19,14 @@ def take(source: object, generators: bool) -> codec.Frozen:
     """The state of `source`, in the form that `overwrite` takes."""
     _check(source)
     in_place = type(source) not in (list, dict) and not _owns_parameters(source)
-    return codec.freeze(source, in_place=in_place, generators=generators, share=True, strict=False)
+    return codec.freeze(
+        source,
+        in_place=in_place,
+        generators=generators,
+        share=True,
+        strict=False,
+        external_types=(ObjectStoreBuffer,),
+    )
 
 
 def survey(target: object, kinds: tuple[type, ...] = ()) -> dict[str, object]:
@@ -32,6 +41,7 @@ def survey(target: object, kinds: tuple[type, ...] = ()) -> dict[str, object]:
 
 def overwrite(target: Any, frozen: codec.Frozen) -> None:
     _check(target)
+    frozen = _with_own_buffers(target, frozen)
     kinds = tuple(spares.costly_types)
     held = survey(target, kinds).values() if kinds and not isinstance(target, kinds) else ()
     costly = spares.Spares(value for value in held if isinstance(value, kinds))
@@ -47,6 +57,19 @@ def overwrite(target: Any, frozen: codec.Frozen) -> None:
     if costly.unused:
         costly.unused.clear()
         gc.collect()  # They sit in cycles, and their actors end only with their handles.
+
+
+def _with_own_buffers(target: object, frozen: codec.Frozen) -> codec.Frozen:
+    """A table that both have from the object store stays the one that the target has."""
+    if not any(type(each) is ObjectStoreBuffer for each in frozen.externals):
+        return frozen
+    held = survey(target, (ObjectStoreBuffer,)).values()
+    own = {each.identity: each for each in held if type(each) is ObjectStoreBuffer}
+    externals = [
+        own.get(each.identity, each).value if type(each) is ObjectStoreBuffer else each
+        for each in frozen.externals
+    ]
+    return replace(frozen, externals=externals)
 
 
 def _fill(target: Any, frozen: codec.Frozen, **options: Any) -> None:

@@ -30,7 +30,8 @@ def report(when: str, run: dict[str, Any], store: snapshot.Store) -> None:
     info = store.save(run)
     print(
         f"{when:<24}private in an actor {private / MIB:>4.0f} MiB   "
-        f"snapshot {info.total_bytes / MIB:>6.1f} MiB   written {info.written_bytes / MIB:>6.1f} MiB"
+        f"snapshot {info.total_bytes / MIB:>6.1f} MiB   "
+        f"written {info.written_bytes / MIB:>6.1f} MiB"
     )
     for worker in run["workers"]:
         ray.kill(worker)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from registry import Registrar
-from snapshot.codec.types.calls import Call, shown
+from snapshot.stream_format.calls import Call, shown
 
 registrar = Registrar("snapshot.arrow")
 

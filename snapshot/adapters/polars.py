@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from registry import Registrar, index
-from snapshot.codec.types.calls import shown
+from snapshot.stream_format.calls import shown
 
 registrar = Registrar("snapshot.polars")
 

@@ -30,7 +30,6 @@ from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuf
 from snapshot.codec.memory.shared_segments import Segments
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
-from snapshot.codec.types.calls import Call
 from snapshot.codec.types.data_frames import FrameReducer
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy
@@ -41,6 +40,7 @@ from snapshot.errors import Problem
 from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
 from snapshot.stream_format import stream
+from snapshot.stream_format.calls import Call
 from snapshot.stream_format.header import IN_PLACE, Header
 from snapshot.stream_format.stream import Reduction
 

@@ -15,9 +15,9 @@ from registry import Refusal, products
 from snapshot.codec.code import names
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.resolve import Bindings
-from snapshot.codec.types.calls import Call
 from snapshot.ray_compat import actor_classes, worker_process
 from snapshot.stream_format import stream
+from snapshot.stream_format.calls import Call
 from snapshot.stream_format.header import Header
 from snapshot.stream_format.stream import Reduction
 
@@ -80,7 +80,8 @@ class NameReducer:
             if name and own_name.isidentifier() and getattr(cls, own_name, None) is member:
                 return self.named(f"{name}.{own_name}", member)
         if isinstance(member, Flag) and cls.__members__.get(own_name) is not member:
-            parts = [m for m in cls.__members__.values() if m._value_ > 0 and m in member]
+            named = cls.__members__.values()
+            parts = [m for m in named if m._value_ > 0 and not m._value_ & ~member._value_]
             singles = [part for part in parts if part._value_.bit_count() == 1]
             for some in (singles, parts):
                 if functools.reduce(operator.or_, (m._value_ for m in some), 0) == member._value_:

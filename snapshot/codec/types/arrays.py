@@ -14,9 +14,9 @@ from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuf
 from snapshot.codec.memory.shared_segments import Segments, segment_types
 from snapshot.codec.memory.views import Raw, address_of, raw_array
 from snapshot.codec.types import dtypes
-from snapshot.codec.types.calls import Call
 from snapshot.codec.types.instance_state import set_attributes
 from snapshot.stream_format import stream
+from snapshot.stream_format.calls import Call
 
 _PICKLING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from snapshot.codec.memory.views import Raw
-from snapshot.codec.types.calls import Call, shown
 from snapshot.stream_format import stream
+from snapshot.stream_format.calls import Call, shown
 from snapshot.stream_format.stream import Reduction
 
 Reducer = Callable[[Any], Reduction]

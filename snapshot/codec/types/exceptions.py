@@ -21,7 +21,7 @@ def needs_fields(cls: Any) -> bool:
         and not issubclass(cls, BaseExceptionGroup)
         and isinstance(cls.__reduce__, MethodDescriptorType)
         and cls.__reduce_ex__ is object.__reduce_ex__
-        and (own_code or bool(getattr(cls, "__slots__", ())))
+        and (own_code or any(vars(base).get("__slots__") for base in cls.__mro__))
     )
 
 

@@ -242,7 +242,8 @@ def _reduce_value(obj: Any) -> Any:
 
 def _leaves_attributes_to_new(obj: Any, saved: Any) -> bool:
     """Whether its own `__getstate__` drops attributes, which pickle would have `__new__` set."""
-    if type(obj).__getstate__ is object.__getstate__:
+    cls: Any = type(obj)
+    if cls.__getstate__ is object.__getstate__:
         return False
     return not every_attribute(obj).keys() <= (attributes_in(saved) or {}).keys()
 
@@ -269,9 +270,10 @@ def _reduce_delegating(obj: Any) -> Any:
 
 def _reduce_frozen_slots(obj: Any) -> Any:
     """By name. Its own state is a list, which would be misread once the fields are reordered."""
+    cls: Any = type(obj)
     saved = every_attribute(obj)
-    if type(obj).__new__ is object.__new__:
-        return *_with_key(_NEW, (type(obj),), saved), saved, None, None, stream.fill_state
+    if cls.__new__ is object.__new__:
+        return *_with_key(_NEW, (cls,), saved), saved, None, None, stream.fill_state
     maker, args, _, items, entries = obj.__reduce_ex__(stream.PROTOCOL)
     return maker, args, saved, items, entries, stream.fill_state
 

@@ -20,6 +20,7 @@ from typing import Any, Self
 from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
 from registry.rng import is_rng, move_to, position_of
+from registry.type_names import module_of
 
 Rewind = tuple[Any, Any]
 """An object, and its contents at the call."""
@@ -201,7 +202,7 @@ def _is_record(obj: Any) -> bool:
         cls.__new__ is object.__new__
         and cls.__reduce_ex__ is object.__reduce_ex__
         and cls.__reduce__ is object.__reduce__
-        and cls.__module__ != "builtins"
+        and module_of(cls) != "builtins"
         and (cls.__getstate__ is object.__getstate__ or is_declared(cls))
     )
 

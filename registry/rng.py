@@ -4,10 +4,12 @@ import random
 import sys
 from typing import Any
 
+from registry.type_names import module_of
+
 
 def is_rng(obj: Any) -> bool:
     cls = type(obj)
-    if cls.__module__.startswith("numpy.random"):
+    if module_of(cls).startswith("numpy.random"):
         numpy = sys.modules["numpy.random"]
         kinds = (numpy.Generator, numpy.RandomState, numpy.BitGenerator, numpy.SeedSequence)
         return isinstance(obj, kinds)

@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from snapshot.core.deadline import TIMEOUT
+from snapshot.core.error_text import describe
 from snapshot.errors import RestoreError
 
 
@@ -127,5 +128,5 @@ def _blaming(obj: object) -> Iterator[None]:
         yield
     except Exception as error:
         raise RestoreError(
-            f"{type(obj).__qualname__}.after_restore raised {type(error).__name__}: {error}"
+            f"{type(obj).__qualname__}.after_restore raised {describe(error)}"
         ) from error

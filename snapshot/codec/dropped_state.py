@@ -14,6 +14,7 @@ import numpy as np
 from registry.attributes import every_attribute
 from registry.declarations import declaration_of
 from registry.rng import is_rng
+from registry.type_names import module_of
 from snapshot.codec.code.names import type_name
 from snapshot.codec.copied_state import CopiedState
 from snapshot.codec.counters import counters_held
@@ -140,7 +141,7 @@ def _notice(dropped: _Dropped) -> Notice:
 def _own_pickling(cls: type) -> str | None:
     """The name of the method by which a class outside the standard library picks its state."""
     for base in cls.__mro__:
-        if str(base.__module__).partition(".")[0] not in sys.stdlib_module_names:
+        if module_of(base).partition(".")[0] not in sys.stdlib_module_names:
             for name in _METHODS:
                 if (method := own_method(base, name)) and not is_dataclass_default(method):
                     return name

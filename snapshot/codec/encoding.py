@@ -14,6 +14,7 @@ from snapshot.codec.pickler import Options, Pickler, Report, Shared
 from snapshot.codec.program_section import ProgramReport, ProgramSource
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
+from snapshot.core.error_text import describe
 from snapshot.errors import Notice, Problem
 from snapshot.inspection.locating import PathFinder
 from snapshot.storage import Blob
@@ -108,7 +109,7 @@ def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
         raise
     except Exception as error:
         # Not from one reduction, but from its use: a dict that another thread changes, say.
-        return Report(pickler.current, f"{type(error).__name__}: {error}")
+        return Report(pickler.current, describe(error))
     finally:
         pickler.close()
     return None

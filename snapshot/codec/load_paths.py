@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from snapshot.core import paths
+from snapshot.core.error_text import describe
 from snapshot.core.holdings import SCALARS
 from snapshot.errors import ROOT, RestoreError
 from snapshot.inspection.locating import PathFinder
@@ -51,7 +52,7 @@ class LoadPaths:
             path = _INNER_STEPS.sub("", self.locator()([self._failed(error)])[0])
         if isinstance(error, RestoreError):
             return RestoreError(f"{path} cannot be rebuilt: {error}" if path else str(error))
-        return RestoreError(f"{path or ROOT} cannot be rebuilt: {type(error).__name__}: {error}")
+        return RestoreError(f"{path or ROOT} cannot be rebuilt: {describe(error)}")
 
     def _failed(self, error: Exception) -> int:
         made = self.made()

@@ -17,6 +17,7 @@ import numpy as np
 from registry import Refusal, Registrar, index, products
 from registry.declarations import declaration_of, is_declared
 from registry.rules import Adapter, Rule
+from registry.type_names import module_of
 from snapshot.codec import remedies
 from snapshot.codec.code import by_value, names, sentinels
 from snapshot.codec.code.by_name import CONSTANTS, NameReducer
@@ -216,12 +217,12 @@ class Pickler(pickle.Pickler):
             return self._arrays.subclass
         if issubclass(cls, np.generic) and cls.__module__ == "numpy":
             return dtypes.reduce_scalar
-        if str(cls.__module__).startswith("numpy.random") and cls in rng.numpy_types():
+        if module_of(cls).startswith("numpy.random") and cls in rng.numpy_types():
             return rng.reduce_numpy
         return self._torch_reducer(cls)
 
     def _torch_reducer(self, cls: type) -> Reducer | None:
-        if not any(str(base.__module__).startswith("torch") for base in cls.__mro__):
+        if not any(module_of(base).startswith("torch") for base in cls.__mro__):
             return None
         torch = sys.modules.get("torch")
         if torch is None:
@@ -241,7 +242,7 @@ class Pickler(pickle.Pickler):
         if registered := cloudpickle.Pickler.dispatch_table.get(cls):
             return registered
         declaration = declaration_of(cls)
-        if cls.__module__ != "builtins" and (name := self._names.name_of(cls)):
+        if module_of(cls) != "builtins" and (name := self._names.name_of(cls)):
             self.header.versions[name] = declaration.version
             self.header.attributes[name] = always_set(cls)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):

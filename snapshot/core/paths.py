@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
+from registry.type_names import module_of
 from snapshot.errors import ROOT
 
 _NAME = re.compile(r"(?!\d)\w+")
@@ -91,7 +92,7 @@ def _spell(key: Any) -> str:
         return key
     if isinstance(key, Enum):
         return f"{type(key).__name__}.{key.name}"
-    if type(key).__module__ == "numpy" and hasattr(key, "item"):
+    if module_of(type(key)) == "numpy" and hasattr(key, "item"):
         key = key.item()
     is_short_int = type(key) is int and key.bit_length() <= _KEY_BITS
     if is_short_int or key is None or type(key) in (bool, float, str, bytes):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from registry import Registrar, index, losses, products
+from registry.type_names import module_of
 from snapshot._native import checksum, memory_at
 from snapshot.codec import remedies
 from snapshot.codec.counters import counters_held
@@ -85,7 +86,7 @@ def is_code(value: object) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_code_type(cls: type) -> bool:
-    return issubclass(cls, _CODE) or cls.__module__ in _CODE_MODULES or cls.__name__ in _CODE_NAMES
+    return issubclass(cls, _CODE) or module_of(cls) in _CODE_MODULES or cls.__name__ in _CODE_NAMES
 
 
 def is_tool(value: Any) -> bool:
@@ -96,7 +97,7 @@ def is_tool(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_tool_type(cls: type) -> bool:
-    modules = {str(base.__module__) for base in cls.__mro__}
+    modules = {module_of(base) for base in cls.__mro__}
     if "argparse" in modules:
         return (
             hasattr(cls, "parse_args")

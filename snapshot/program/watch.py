@@ -6,6 +6,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from registry import rng
+from registry.type_names import module_of
 from snapshot.core.holdings import SCALARS
 from snapshot.program import assignments, owners
 from snapshot.program.fingerprint import Fingerprint, fingerprint, is_code
@@ -94,7 +95,7 @@ class Watch:
             return False
         if is_code(value) or value is vars(sys).get(name, _MISSING):
             return False
-        return self.owner.is_users or type(value).__module__ in _LIBRARY_DATA or rng.is_rng(value)
+        return self.owner.is_users or module_of(type(value)) in _LIBRARY_DATA or rng.is_rng(value)
 
     def _differs(self, name: str, value: object) -> bool:
         if name in self.fingerprints:

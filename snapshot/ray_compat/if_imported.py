@@ -5,6 +5,8 @@ from typing import Any
 
 import cloudpickle
 
+from registry.type_names import module_of
+
 HANDLE_MODULES = ("ray.actor", "ray._raylet")
 """Where the classes of handles, refs and ids are defined."""
 
@@ -24,9 +26,9 @@ def cloudpickle_in_use() -> Any:
 
 def function_of(obj: Any) -> Any:
     """The function that a `RemoteFunction` was made from. Anything else is returned as it is."""
-    return obj._function if type(obj).__module__ == "ray.remote_function" else obj
+    return obj._function if module_of(type(obj)) == "ray.remote_function" else obj
 
 
 def is_object_store_buffer(base: object) -> bool:
     """Whether the base of an array is memory that Ray has handed over."""
-    return type(base).__module__ == "ray._raylet"
+    return module_of(type(base)) == "ray._raylet"

@@ -7,6 +7,7 @@ from typing import Any
 from registry import Refusal, Registrar
 from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
+from registry.type_names import module_of
 from snapshot.codec.types import instance_state
 
 Attributes = dict[str, Any]
@@ -63,7 +64,7 @@ def require(obj: object, *names: str) -> None:
 
 def moved(owner: Any, names: Iterable[str]) -> Refusal:
     """The error for a class or function that lacks what its adapter reads."""
-    packages = (base.__module__.partition(".")[0] for base in getattr(owner, "__mro__", [owner]))
+    packages = (module_of(base).partition(".")[0] for base in getattr(owner, "__mro__", [owner]))
     versions = {name: _version(name) for name in packages}
     found = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     return Refusal(

@@ -9,6 +9,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
+from registry.type_names import module_of
 from snapshot.ray_compat import actor_classes
 
 _ENDS = ("RETURN_VALUE", "RETURN_CONST")
@@ -36,7 +37,7 @@ def _set_by(cls: Any, method: str, seen: set[str]) -> set[str]:
         if method not in vars(base):
             continue
         function = inspect.unwrap(vars(base)[method])
-        if type(function) is not FunctionType or base.__module__ in sys.stdlib_module_names:
+        if type(function) is not FunctionType or module_of(base) in sys.stdlib_module_names:
             break
         for effect in _effects(function.__code__):
             if not effect.endswith(_CALL):

@@ -8,6 +8,7 @@ import weakref
 from itertools import takewhile
 from typing import Any
 
+from registry.type_names import module_of
 from snapshot.codec.code import identity, worker_main
 from snapshot.ray_compat import actor_classes, by_value_classes, worker_process
 
@@ -59,7 +60,7 @@ def qualname_of(obj: Any) -> str:
     """
     if isinstance(obj, type) and obj.__qualname__ == obj.__name__:
         name = obj.__name__
-        if getattr(sys.modules.get(obj.__module__), name, None) is obj:
+        if getattr(sys.modules.get(module_of(obj)), name, None) is obj:
             return name
         return _place_by_methods(obj) or _place_among_carried(obj)
     return obj.__qualname__
@@ -92,7 +93,7 @@ def label_of(code: Any) -> str:
 
 def key_of(cls: type) -> str:
     """For a class that is saved by value. It must not be the name of another class."""
-    shadowed = isinstance(_peek(cls.__module__, qualname_of(cls)), type)
+    shadowed = isinstance(_peek(module_of(cls), qualname_of(cls)), type)
     return label_of(cls) + "@shadowed" * shadowed
 
 
@@ -128,8 +129,8 @@ def is_of_main(name: str) -> bool:
 
 def type_name(cls: type) -> str:
     """How messages spell a type."""
-    plain = cls.__module__ in ("builtins", MAIN)
-    return cls.__qualname__ if plain else f"{cls.__module__}.{cls.__qualname__}"
+    module = module_of(cls)
+    return cls.__qualname__ if module in ("builtins", MAIN) else f"{module}.{cls.__qualname__}"
 
 
 def _is_exported(package: str, qualname: str, obj: Any) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 
 from registry import rng
 from registry.attributes import every_attribute
+from registry.type_names import module_of
 from snapshot.codec.memory.views import address_of
 from snapshot.codec.types import instances
 from snapshot.codec.types.instance_state import replace_attributes
@@ -66,7 +67,7 @@ def _is_a_value(cls: Any, constructed: bool) -> bool:
     """Those who hold such an object count on its never changing."""
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
     hashes_by_value = cls.__hash__ not in (None, object.__hash__)
-    is_standard = str(cls.__module__).partition(".")[0] in sys.stdlib_module_names
+    is_standard = module_of(cls).partition(".")[0] in sys.stdlib_module_names
     return is_frozen or (hashes_by_value and (constructed or is_standard))
 
 

@@ -16,6 +16,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.context import DecodeContext
 from snapshot.codec.spares import Spares
 from snapshot.codec.types import instance_state
+from snapshot.core.error_text import describe
 from snapshot.errors import RestoreError, SnapshotError
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import Header
@@ -220,4 +221,4 @@ def _blaming(culprit: str) -> Iterator[None]:
     except (SnapshotError, MemoryError):
         raise
     except Exception as error:
-        raise RestoreError(f"{culprit} raised {type(error).__name__}: {error}") from error
+        raise RestoreError(f"{culprit} raised {describe(error)}") from error

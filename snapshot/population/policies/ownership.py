@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from registry import Registrar, products
+from registry.type_names import module_of
 from snapshot._native import Reach
 from snapshot.population.policies.fastpath.memory import is_borrowed, mark_decoded
 from snapshot.population.policies.fastpath.structure import SCALARS
@@ -98,9 +99,7 @@ def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
     """Whether instances can be parts; a function where the collector sees the wrong referents."""
     torch = sys.modules.get("torch")
     constants = (torch.dtype, torch.device, torch.layout) if torch else ()
-    if issubclass(cls, _SHARED_TYPES + constants) or str(cls.__module__).startswith(
-        _SHARED_MODULES
-    ):
+    if issubclass(cls, _SHARED_TYPES + constants) or module_of(cls).startswith(_SHARED_MODULES):
         return False
     if _is_tensor(cls):
         return lambda tensor: [*gc.get_referents(tensor), tensor.grad if tensor.is_leaf else None]

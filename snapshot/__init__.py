@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from snapshot._native import __version__ as __version__
     from snapshot.actors import actor as actor
     from snapshot.actors import safepoint as safepoint
+    from snapshot.adapters.gymnasium.resumable_env import ResumableEnv as ResumableEnv
     from snapshot.api.arrays import arrays as arrays
     from snapshot.api.clone import clone as clone
     from snapshot.api.copy_state import copy_state as copy_state
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "ActorInfo": "snapshot.pipeline.info",
     "PolicyMap": "snapshot.population.policies",
+    "ResumableEnv": "snapshot.adapters.gymnasium.resumable_env",
     "SamplerPool": "snapshot.population.sampler",
     "SharedReplayBuffer": "snapshot.population.replay",
     "SnapshotInfo": "snapshot.pipeline.info",
@@ -70,7 +72,8 @@ __all__ = [
     "SnapshotWarning",
     "UnserializableError",
 ]
-__all__ += [name for name in _MODULES if not name.startswith("_")]
+# `from snapshot import *` must work without gymnasium.
+__all__ += [name for name in _MODULES if not name.startswith("_") and name != "ResumableEnv"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,13 +1,15 @@
 """gymnasium's BipedalWalker on this example's terrains. Needs gymnasium, Box2D and pygame."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from gymnasium.envs.box2d import bipedal_walker as stock
 
+import snapshot
 from examples.poet.policy import Policy
-from examples.poet.terrain import Episode, Floats
+from examples.poet.terrain import Environment, Episode, Floats
 
 OBSERVATIONS = 24
 ACTIONS = 4
@@ -17,12 +19,20 @@ _LEG = 2 * stock.LEG_H
 COURSE = stock.TERRAIN_LENGTH * stock.TERRAIN_STEP / _LEG
 
 
+def start(episode: Episode) -> tuple[snapshot.ResumableEnv, Floats]:
+    """An environment at the start of that episode, and its first observation."""
+    # Box2D cannot export a world, and a reused one drifts from a fresh one on the same seed. A
+    # ResumableEnv makes a world for each episode, and can be saved at any step of it.
+    environment, trial = episode
+    world = snapshot.ResumableEnv(partial(_World, environment))
+    return world, world.reset(seed=environment.seed + trial)[0]
+
+
 def run(policy: Policy, episodes: Sequence[Episode], steps: int) -> Floats:
     """The score of each of the policy's networks in the episode at the same position."""
-    # A reused Box2D world drifts from a fresh one on the same seed. With a world for each
-    # episode there is no simulator state to save, and a resumed run stays exact.
-    worlds = dict(enumerate(map(_World, episodes)))
-    observations = np.stack([world.start() for world in worlds.values()], axis=1)
+    started = [start(episode) for episode in episodes]
+    worlds = dict(enumerate(world for world, _ in started))
+    observations = np.stack([observation for _, observation in started], axis=1)
     scores = np.zeros(len(worlds))
     for _ in range(steps):
         actions = policy.act(observations)
@@ -39,18 +49,9 @@ def run(policy: Policy, episodes: Sequence[Episode], steps: int) -> Floats:
 
 
 class _World(stock.BipedalWalker):
-    def __init__(self, episode: Episode) -> None:
+    def __init__(self, environment: Environment) -> None:
         super().__init__()
-        self._environment, self._trial = episode
-
-    def start(self) -> Floats:
-        return self.reset(seed=self._environment.seed + self._trial)[0]
-
-    def close(self) -> None:
-        # The world and its contact listener hold each other through C++, where the garbage
-        # collector cannot see it.
-        self._destroy()
-        del self.world.contactListener_bug_workaround
+        self._environment = environment
 
     def _generate_terrain(self, hardcore: bool) -> None:
         x, y = self._environment.outline(COURSE)

@@ -18,6 +18,7 @@ from snapshot import RestoreError, SnapshotError, SnapshotWarning, Unserializabl
 from snapshot.testing import assert_resumes
 from tests.libraries.algorithms import dqn, flat, learnt, multi_agent, ppo, sac, scheduled
 from tests.libraries.saved import catalog_of
+from tests.libraries.simulators import resumable
 from tests.processes import run_script
 
 pytestmark = pytest.mark.filterwarnings("error::snapshot.SnapshotWarning")
@@ -78,6 +79,8 @@ def trainer_class(label):
 
 
 def test_local_algorithms_resume(cluster):
+    register_env("lander", lambda config: resumable("LunarLander-v3"))
+
     def make():
         spec = RLModuleSpec(module_class(2.0), model_config={"fcnet_hiddens": [8]})
         algorithms = build_all(
@@ -88,6 +91,7 @@ def test_local_algorithms_resume(cluster):
             multi_dqn=multi_agent(dqn()),
             multi_sac=multi_agent(sac()),
             subprocesses=ppo().env_runners(gym_env_vectorize_mode="async"),
+            lander=ppo().environment("lander"),
             recurrent=ppo().rl_module(
                 model_config={"use_lstm": True, "lstm_cell_size": 4, "max_seq_len": 5}
             ),
@@ -101,12 +105,13 @@ def test_local_algorithms_resume(cluster):
 def test_remote_runners_resume(cluster):
     # Registered here only, so the new cluster has to get it from the snapshot.
     register_env("short", lambda config: gym.make("CartPole-v1", max_episode_steps=15))
+    register_env("walker", lambda config: resumable("BipedalWalker-v3", max_episode_steps=35))
     shared = {"num_cpus_per_env_runner": 0.5}
     assert_all_resume(
         lambda: build_all(
             ppo=scheduled(ppo(runners=2)).environment("short").env_runners(**shared),
             multi_dqn=multi_agent(dqn(runners=1)).env_runners(**shared),
-            sac=sac(runners=1).env_runners(**shared).learners(num_learners=1),
+            sac=sac(runners=1).environment("walker").env_runners(**shared).learners(num_learners=1),
         )
     )
 

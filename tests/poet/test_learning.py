@@ -70,11 +70,10 @@ def test_an_episode_does_not_depend_on_the_others_or_on_those_before(walker):
 
 
 def test_the_bipedal_walker_stands_on_our_terrain():
-    from examples.poet.bipedal import _LEG, _World
+    from examples.poet.bipedal import _LEG, start
 
     environment = only(GENES[1])
-    world = _World(Episode(environment, 0))
-    world.start()
+    world, _ = start(Episode(environment, 0))
     heights = [y for edge in world.terrain for _, y in edge.fixtures[0].shape.vertices]
     world.close()
     assert np.ptp(heights) == pytest.approx(np.ptp(environment.outline(30)[1]) * _LEG, rel=0.1)

@@ -10,6 +10,7 @@ BENCH ?=
 VERSIONS_PYTHON ?=
 VERSIONS_RAY ?= 2.55.0
 VERSIONS_VENV ?= .venv-versions
+ECOSYSTEM_VENV ?= .venv-ecosystem
 
 BIN := $(VENV)/bin
 # Python compiles what it imports, which is a small part of torch and Ray.
@@ -32,7 +33,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # Under `make -j`, cargo would look for a job server that it is not given.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: demo test test-fast test-versions rust-test package-test kill-test chaos-test bench lint rust-lint clean
+.PHONY: demo test test-fast test-versions rust-test package-test kill-test bench lint rust-lint clean
+.PHONY: test-ecosystem chaos-test
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
@@ -49,6 +51,10 @@ test-versions: $(VERSIONS_VENV)/core-test.done | snapshot/_native.abi3.so
 	$(VERSIONS_VENV)/bin/python -m pip install --quiet --no-compile 'ray==$(VERSIONS_RAY)'
 	$(RUN) $(VERSIONS_VENV)/bin/python -m pytest $(CORE_TESTS) -k 'not [s3 and not tensorboard' \
 		$(PYTEST_ARGS)
+
+# Other libraries, whose versions conflict with those of the tests: pygame-ce replaces pygame.
+test-ecosystem: $(ECOSYSTEM_VENV)/ecosystem.done | snapshot/_native.abi3.so
+	$(RUN) $(ECOSYSTEM_VENV)/bin/python -m pytest tests/ecosystem $(PYTEST_ARGS)
 
 rust-test: | $(VENV)/package.done
 	cargo test $(CRATE) --locked --workspace --no-run
@@ -81,7 +87,7 @@ rust-lint: | $(VENV)/package.done
 	cargo clippy $(CRATE) --locked --workspace --all-targets -- --deny warnings
 
 clean:
-	rm -rf $(VENV) $(VERSIONS_VENV) build dist snapshot/_native*.so
+	rm -rf $(VENV) $(VERSIONS_VENV) $(ECOSYSTEM_VENV) build dist snapshot/_native*.so
 
 $(VENV)/pip.done:
 	$(PYTHON) -m venv $(VENV)
@@ -113,11 +119,20 @@ else
 		--override-channels --channel conda-forge python=3.14 pip
 endif
 
+$(ECOSYSTEM_VENV)/bin/python:
+	$(PYTHON) -m venv $(ECOSYSTEM_VENV)
+
 # The package's dependencies, without the package: the tests import it from the checkout.
-$(VERSIONS_VENV)/core-test.done: pyproject.toml | $(VERSIONS_VENV)/bin/python
+%/needs.txt: pyproject.toml | %/bin/python
 	$(@D)/bin/python -m pip install --quiet --no-compile 'pip>=25.1'
 	$(@D)/bin/python -c "import tomllib; \
-		print(*tomllib.load(open('$<', 'rb'))['project']['dependencies'], sep='\n')" > $(@D)/needs.txt
+		print(*tomllib.load(open('$<', 'rb'))['project']['dependencies'], sep='\n')" > $@
+
+$(ECOSYSTEM_VENV)/ecosystem.done: $(ECOSYSTEM_VENV)/needs.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile --group ecosystem --requirement $<
+	touch $@
+
+$(VERSIONS_VENV)/core-test.done: $(VERSIONS_VENV)/needs.txt
 	$(@D)/bin/python -m pip install --quiet --no-compile --group core-test \
 		--requirement $(@D)/needs.txt 'ray==$(VERSIONS_RAY)'
 	touch $@

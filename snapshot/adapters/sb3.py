@@ -5,12 +5,20 @@ import inspect
 from functools import partial
 from typing import Any
 
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.monitor import ResultsWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnvWrapper, subproc_vec_env
 
 import registry
 from snapshot.adapters.support import interrupts
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, moved, require
+from snapshot.adapters.support.attributes import (
+    Attributes,
+    adapt,
+    adapt_past_getstate,
+    attributes_of,
+    moved,
+    require,
+)
 from snapshot.adapters.support.subprocess_envs import PlaceholderEnv, kill
 from snapshot.adapters.support.worker_loop import WorkerLoop
 from snapshot.codec.types.instance_state import replace_attributes
@@ -91,5 +99,6 @@ def _shield(envs: Any) -> bool:
 
 interrupts.shields[SubprocVecEnv] = _shield
 adapt(registrar, VecEnvWrapper, _get_wrapper_state, _set_wrapper_state)
+adapt_past_getstate(registrar, HerReplayBuffer)  # It drops the environment that gives its rewards.
 adapt(registrar, ResultsWriter, _get_writer_state, _set_writer_state)
 adapt(registrar, SubprocVecEnv, _get_subprocess_state, _set_subprocess_state)

@@ -166,6 +166,17 @@ def test_what_atari_hides_is_reported():
     assert all("repeat_action_probability=0" in reason for reason in reasons)
 
 
+@pytest.mark.parametrize("sticky", [0.0, 0.25])
+@pytest.mark.parametrize("game", ["Qbert", "Tetris", "Pitfall2"])
+def test_discrete_games_with_hidden_state_are_exact_and_not_warned_of(game, sticky):
+    """A reset leaves the first two in mid-frame. The third has a sound chip in its cartridge."""
+    player = Player(gym.make(f"ALE/{game}-v5", repeat_action_probability=sticky), steps=10)
+    for _ in range(2):
+        copy = snapshot.clone(player)
+        assert_same(copy.play(), player.play())
+        assert_same(*(each.env.unwrapped.ale.getRAM() for each in (copy, player)))
+
+
 def test_spaces_go_on_sampling(no_cluster):
     def make():
         box = spaces.Box(-1, 1, (2,))

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 import ray
 import torch
-from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
@@ -13,6 +14,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 
 import snapshot
 from snapshot.testing import assert_resumes
+from tests.libraries.simulators import Heap, resumable
 
 pytestmark = pytest.mark.filterwarnings("error::snapshot.SnapshotWarning")
 
@@ -59,6 +61,17 @@ def test_models_resume_with_buffers_normalizers_and_environments(no_cluster):
             "subprocesses": ppo(
                 VecNormalize(make_vec_env("Pendulum-v1", 2, vec_env_cls=SubprocVecEnv)),
                 use_sde=True,
+            ),
+            "walkers": ppo(make_vec_env(lambda: resumable("BipedalWalker-v3"), 2)),
+            "heaps": ppo(
+                make_vec_env(lambda: snapshot.ResumableEnv(Heap), vec_env_cls=SubprocVecEnv)
+            ),
+            "hindsight": SAC(
+                "MultiInputPolicy",
+                BitFlippingEnv(4, continuous=True),
+                replay_buffer_class=HerReplayBuffer,
+                train_freq=8,
+                **off_policy(),
             ),
             "atari": ppo(VecFrameStack(pong, 2)),
             "dqn": DQN("MlpPolicy", "CartPole-v1", target_update_interval=25, **off_policy()),

@@ -1,8 +1,9 @@
 """Atari environments, through the emulator's `cloneState` and `restoreState`.
 
-That state lacks one thing. With sticky actions, which the v5 games have, the emulator sometimes
-repeats the last action instead of the new one, and it neither saves that action nor tells it.
-So a save finds it by experiment, and a load teaches it to the new emulator.
+That state lacks what the emulator did last. With sticky actions, which the v5 games have, it
+sometimes repeats the last action instead of the new one. And in Qbert and Tetris, a reset leaves a
+frame half drawn. The emulator tells neither, so a save finds the last action or the reset by
+experiment, and a load teaches it to the new emulator.
 """
 
 import os
@@ -17,7 +18,7 @@ from ale_py.env import AtariEnv
 
 from registry import Registrar, report_loss
 from snapshot.adapters.gymnasium import ezpickle
-from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of
+from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
 from snapshot.core import deadline
 from snapshot.errors import BusyError
 
@@ -27,6 +28,8 @@ _FRAMES = 32
 """Enough for a new action to get through: at the usual 0.25, all stick once in 2**64."""
 _ACTIONS = range(18)
 _NOOP = 0
+_RESET = 40
+"""In place of a last action. It is the emulator's number for the console's switch."""
 _SETTINGS = {
     "repeat_action_probability": "Float",
     "max_num_frames_per_episode": "Int",
@@ -40,28 +43,42 @@ def _settings(ale: ALEInterface) -> dict[str, Any]:
 
 
 def _restore(ale: ALEInterface, state: ALEState, last_action: int) -> None:
-    ale.restoreState(state)
-    for _ in range(_FRAMES):
-        ale.act(last_action)
+    if last_action == _RESET:
+        ale.reset_game()
+    else:
+        ale.restoreState(state)
+        for _ in range(_FRAMES):
+            ale.act(last_action)
     ale.restoreState(state)
 
 
-def _try_actions(ale: ALEInterface, state: ALEState) -> int | None:
+def _try_actions(ale: ALEInterface, state: ALEState, continuous: bool) -> int | None:
     """A last action with which the next frames go as they do with the real one. Spoils `ale`."""
 
-    def next_frame() -> ALEState:
+    def next_frame() -> tuple[ALEState, bytes]:
         ale.act(_NOOP)
-        return ale.cloneState(include_rng=True)
+        return ale.cloneState(include_rng=True), ale.getRAM().tobytes() + ale.getScreen().tobytes()
 
-    real = [next_frame() for _ in range(_FRAMES)]
-    for action in _ACTIONS:
+    real, alike = [next_frame() for _ in range(_FRAMES)], []
+    sticky = ale.getFloat("repeat_action_probability") > 0
+    for action in (*(_ACTIONS if sticky else [_NOOP]), _RESET):
         _restore(ale, state, action)
-        if all(frame.equals(next_frame()) for frame in real):
+        same_state = same_view = True
+        for real_state, real_view in real:
+            new_state, view = next_frame()
+            same_state = same_state and real_state.equals(new_state)
+            same_view = same_view and view == real_view
+            if not (same_state or same_view):
+                break
+        if same_state:
             return action
-    return None
+        if same_view:
+            alike.append(action)
+    # The state rounds the clock of Pitfall II's music chip, which shows in no frame and no memory.
+    return alike[0] if alike and not continuous else None
 
 
-def _last_action(ale: ALEInterface, state: ALEState) -> int | None:
+def _last_action(ale: ALEInterface, state: ALEState, continuous: bool) -> int | None:
     """Run `_try_actions` in a fork, which is the only way to copy an emulator whole."""
     reading, writing = os.pipe()
     with warnings.catch_warnings():
@@ -70,7 +87,7 @@ def _last_action(ale: ALEInterface, state: ALEState) -> int | None:
         child = os.fork()
     if child == 0:
         try:
-            if (action := _try_actions(ale, state)) is not None:
+            if (action := _try_actions(ale, state, continuous)) is not None:
                 os.write(writing, bytes([action]))
         finally:
             os._exit(0)
@@ -94,11 +111,22 @@ def _last_action(ale: ALEInterface, state: ALEState) -> int | None:
 def _get_state(env: Any) -> Attributes:
     attributes = ezpickle.capture(env, attributes_of(env, "ale"))
     state, settings = env.ale.cloneState(include_rng=True), _settings(env.ale)
-    last_action = _last_action(env.ale, state) if settings["repeat_action_probability"] else _NOOP
-    if last_action is None:
+    require(env, "continuous")
+    last_action = _last_action(env.ale, state, env.continuous)
+    if last_action is None and env.continuous and settings["repeat_action_probability"]:
         report_loss(
             "the emulator will repeat a continuous action that it does not reveal, so the next "
             "frames may differ: make it with repeat_action_probability=0"
+        )
+    elif last_action is None:
+        report_loss(
+            "the emulator does not export all of its state at this frame, so the next frames may "
+            "differ: save a step later, or use a snapshot.ResumableEnv"
+        )
+    if vars(env).get("sound_obs"):
+        report_loss(
+            "the emulator does not export its sound chip, so the 'sound' of later observations "
+            "differs: use a snapshot.ResumableEnv to be exact"
         )
     emulator = {"state": state, "settings": settings, "last_action": last_action or _NOOP}
     return {**attributes, "ale": emulator}

@@ -12,6 +12,7 @@ from snapshot.adapters.support.attributes import Attributes, adapt, attributes_o
 registrar = Registrar("snapshot.gymnasium")
 
 _RUNNING = "__running__"
+_GRAVITY = "__gravity__"
 _SIMULATION = (
     *("world", "legs", "drawlist"),
     *("moon", "lander", "particles"),
@@ -21,11 +22,11 @@ _SIMULATION = (
 """The attributes that hold Box2D's objects: shared ones, the lander's, the walker's, the car's."""
 _MID_EPISODE = (
     "Box2D cannot export its world, so a load begins a new episode in place of this one: "
-    "save between episodes, or call reset() after a load"
+    "use a snapshot.ResumableEnv to be exact, or save between episodes"
 )
 _REUSED_WORLD = (
     "Box2D cannot export its world, so a load begins a new episode in a new world, which drifts "
-    "from a used one even after reset(): make a new environment for each episode to be exact"
+    "from a used one even after reset(): use a snapshot.ResumableEnv to be exact"
 )
 
 
@@ -49,11 +50,12 @@ def _get_state(env: Any) -> Attributes:
         report_loss(reason)
     # Any other attribute is a setting, or belongs to the episode and is set by `reset`.
     kept = {name: value for name, value in attributes_of(env).items() if name not in _SIMULATION}
-    return {**ezpickle.capture(env, kept), _RUNNING: running}
+    return {**ezpickle.capture(env, kept), _RUNNING: running, _GRAVITY: tuple(env.world.gravity)}
 
 
 def _set_state(env: Any, state: Attributes) -> None:
     ezpickle.construct(env, state)
+    env.world.gravity = vars(env).pop(_GRAVITY, env.world.gravity)  # Format 1 lacks it.
     if vars(env).pop(_RUNNING):
         # Wrappers and trainers will go on calling `step`, so there must be an episode. It draws
         # from a generator of its own, to leave the saved one as it was.

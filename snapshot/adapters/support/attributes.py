@@ -47,6 +47,24 @@ def adapt(
     )
 
 
+def adapt_past_getstate(registrar: Registrar, cls: type) -> None:
+    """Save all the attributes of a class whose `__getstate__` drops or copies some that matter."""
+
+    def get_state(obj: object) -> Any:
+        return NotImplemented if overrides_getstate(type(obj), cls) else attributes_of(obj)
+
+    adapt(registrar, cls, get_state, instance_state.replace_attributes)
+
+
+def overrides_getstate(cls: Any, library_class: Any) -> bool:
+    """Whether a subclass has a `__getstate__` of its own, and so has said what to save."""
+    methods = (base.__getstate__ for base in cls.__mro__ if "__getstate__" in vars(base))
+    # `serializable` lays a method over the class's `own`, which is None where it had none.
+    written = next(filter(None, (getattr(method, "own", method) for method in methods)))
+    # By name, because an actor's class has a wrapper in place of each method.
+    return bool(written.__qualname__ != library_class.__getstate__.__qualname__)
+
+
 def attributes_of(obj: object, *names: str) -> Attributes:
     """The attributes of `obj` but the transient ones and the named ones, which it must have."""
     require(obj, *names)

@@ -26,6 +26,7 @@ _LIBRARIES = {
     "gymnasium.pygame_fonts": "pygame",
     "gymnasium.vector": "gymnasium",
     "optuna": "optuna",
+    "pymoo": "pymoo.algorithms.soo.nonconvex.cmaes",
     "pymunk": "pymunk",
     "rllib.algorithm": "ray.rllib",
     "rllib.learners": "ray.rllib",

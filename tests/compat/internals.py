@@ -17,6 +17,7 @@ def built_in_adapters():
     for name in snapshot.__all__:
         getattr(snapshot, name)
     for library in list(index._libraries.values()):
-        importlib.import_module(library)
+        if not library.startswith("pymoo"):  # Only tests/ecosystem has it. Its adapter only warns.
+            importlib.import_module(library)
     index.wake()
     return {key for key in index._rules if key.startswith("snapshot.")}

@@ -6,6 +6,18 @@ NEVER_STORED = {
     "refused": "a save that writes it fails",
     "snapshot.cpprb:MPReplayBuffer": "its adapter only refuses",
 }
+NEVER_STORED |= dict.fromkeys(
+    [
+        "snapshot.optuna:GrpcStorageProxy",
+        "snapshot.optuna:JournalStorage",
+        "snapshot.optuna:RDBStorage",
+        "snapshot.pymunk:Space",
+        "snapshot.tensordict:LazyStackedTensorDictStore",
+        "snapshot.tensordict:PersistentTensorDict",
+        "snapshot.tensordict:TensorDictStore",
+    ],
+    "its adapter only warns",
+)
 
 
 def snapshots():

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.box2d import BipedalWalker, LunarLander
 from pettingzoo.butterfly import pistonball_v6
+from pettingzoo.sisl import multiwalker_v10
 
 import snapshot
 from examples.poet import bipedal
@@ -191,7 +192,9 @@ def test_the_warnings_of_drift_point_to_it():
     flying = LunarLander()
     flying.reset()
     sound = gym.make("ale_py:ALE/Pong-v5", sound_obs=True)
-    for env in (heap, pistons, used, flying, sound):
+    walkers = multiwalker_v10.parallel_env()
+    walkers.reset()
+    for env in (heap, pistons, used, flying, sound, walkers):
         (loss,) = snapshot.check(env)
         assert "snapshot.ResumableEnv" in loss.reason
     assert snapshot.check(heap)[0].path == "space"

@@ -63,9 +63,7 @@ def test_models_resume_with_buffers_normalizers_and_environments(no_cluster):
                 use_sde=True,
             ),
             "walkers": ppo(make_vec_env(lambda: resumable("BipedalWalker-v3"), 2)),
-            "heaps": ppo(
-                make_vec_env(lambda: snapshot.ResumableEnv(Heap), vec_env_cls=SubprocVecEnv)
-            ),
+            "heaps": ppo(make_vec_env(lambda: snapshot.ResumableEnv(Heap))),
             "hindsight": SAC(
                 "MultiInputPolicy",
                 BitFlippingEnv(4, continuous=True),

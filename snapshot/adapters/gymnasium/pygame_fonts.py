@@ -112,7 +112,7 @@ def _get_font(font: Any) -> tuple[bytes, int, dict[str, bool]] | None:
 def _rebuild_font(state: tuple[bytes, int, dict[str, bool]] | None) -> Any:
     pygame.font.init()
     if state is None:
-        return pygame.font.Font(None)
+        return pygame.font.Font(None, 10)
     _opened.add(state[0])
     return _open(*state)
 

@@ -46,7 +46,7 @@ class ResumableEnv(gymnasium.Env):
         self._record = EpisodeRecord()
         self.env = None
         self._call("make")
-        vars(self).update(_description_of(self.env))
+        self.__dict__.update(_description_of(self.env))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         # Every episode gets a seed, since a new simulator would otherwise take one at random.

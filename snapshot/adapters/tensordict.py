@@ -49,7 +49,13 @@ def _outside(place: str) -> str:
     )
 
 
+def _file(entries: Any) -> str:
+    # One that was made from an open HDF5 group has no name of its own.
+    name = entries.filename or getattr(getattr(entries.file, "file", None), "filename", None)
+    return _outside(f"the file {name}" if name else "a file")
+
+
 registrar.adapter(MemoryMappedTensor, get_state=_elements, rebuild=_rebuild, pickles=True)
-warn_of(registrar, PersistentTensorDict, lambda entries: _outside(f"the file {entries.filename}"))
+warn_of(registrar, PersistentTensorDict, _file)
 for _cls in (TensorDictStore, LazyStackedTensorDictStore):
     warn_of(registrar, _cls, lambda _: _outside("the server"))

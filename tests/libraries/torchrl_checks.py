@@ -95,8 +95,8 @@ def check_loaded_rows_need_no_folder_and_are_shared_with_a_subprocess(folder):
 
 def check_a_tensordict_in_an_h5_file_is_warned_of(folder):
     entries = PersistentTensorDict.from_dict(rows(), folder / "rows.h5")
-    loss = snapshot.check({"entries": entries})[-1]  # Each nested group has one too.
-    assert loss.path.startswith("['entries']") and "rows.h5" in loss.reason, loss
+    loss = snapshot.check({"entries": entries})[0]  # Each nested group has one too.
+    assert (loss.path, "rows.h5" in loss.reason) == ("['entries']", True), loss
     assert snapshot.check(entries.to_tensordict()) == []
 
 

@@ -259,7 +259,7 @@ class Pickler(pickle.Pickler):
     def _class(self, cls: type) -> Reduction:
         origin = products.origin_of(cls)
         if origin is None and (name := self._names.name_of(cls)):
-            return self._names.named(name, cls)
+            return self._names.named_class(name, cls)
         if self._options.keep_classes:
             return self._external(cls)
         if (base := actor_classes.base_of(cls)) is not None:

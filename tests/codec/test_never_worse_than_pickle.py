@@ -286,3 +286,24 @@ def test_code_by_value_in_a_new_process(tmp_path):
         print(*parse(), module.__name__, module.double(3), eight())
     """
     assert run_script(tmp_path, script) == "a http made_at_run_time 6 8\n"
+
+
+def test_a_class_that_its_metaclass_pickles_as_a_call_need_not_exist_at_the_load(tmp_path):
+    (tmp_path / "creator.py").write_text(
+        "import copyreg\n"
+        "class Meta(type): pass\n"
+        "def create(name, weight):\n"
+        "    globals()[name] = Meta(name, (list,), {'weight': weight, '__module__': __name__})\n"
+        "    return globals()[name]\n"
+        "copyreg.pickle(Meta, lambda cls: (create, (cls.__name__, cls.weight)))\n"
+    )
+    program = """
+        import creator, snapshot
+
+        store = snapshot.Store("run")
+        members = store.load_or(lambda: [creator.create("Individual", 3)([1, 2])])
+        store.save(members)
+        kept = creator.Individual
+        print(members, members[0].weight, type(members[0]) is type(store.load()[0]) is kept)
+    """
+    assert run_script(tmp_path, program) == run_script(tmp_path, program) == "[[1, 2]] 3 True\n"

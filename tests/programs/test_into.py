@@ -272,3 +272,15 @@ def test_a_full_cluster_a_name_and_a_group_need_no_second_copy(cluster, tmp_path
     finally:
         ray.kill(before["named"])
         ray.util.remove_placement_group(group)
+
+
+class Unreadable(list):
+    def __reduce__(self):
+        return Unreadable, (), None, (1 // item for item in self)
+
+
+def test_a_live_object_that_cannot_be_read_is_not_taken_for_a_damaged_snapshot(tmp_path):
+    snapshot.save(state := {"items": Unreadable([1])}, tmp_path / "file")
+    state["items"].append(0)
+    with pytest.raises(snapshot.RestoreError, match=r"(?s)live state cannot be read.*ZeroDivision"):
+        snapshot.load(tmp_path / "file", into=state)

@@ -1,5 +1,6 @@
 """Writes code, and the few instances that stand for themselves, by name."""
 
+import copyreg
 import functools
 import inspect
 import operator
@@ -49,6 +50,14 @@ class NameReducer:
         if names.is_of_main(name):
             self._bindings.objects[name] = obj
         return stream.named, (name,)
+
+    def named_class(self, name: str, cls: type) -> Reduction:
+        """A metaclass may pickle its classes as calls, as DEAP's does: they need not exist yet."""
+        reducer = None if names.is_of_main(name) else copyreg.dispatch_table.get(type(cls))
+        reduction = reducer(cls) if reducer and type(cls) is not type else None
+        if type(reduction) is tuple and len(reduction) == 2:
+            return stream.named, (name, *reduction)
+        return self.named(name, cls)
 
     def constant(self, obj: Any, qualname: str) -> Reduction:
         """For a value that reduces to a string, which is its name in its module."""

@@ -136,8 +136,13 @@ class CodeBuilder:
         self._finished: dict[int, Any] = {}
         """Code that was not made here, and so must not be filled."""
 
-    def named(self, name: str) -> Any:
-        return never_narrowing(name, self._bindings.lookup(name))
+    def named(self, name: str, maker: Any = None, args: tuple[Any, ...] = ()) -> Any:
+        try:
+            return never_narrowing(name, self._bindings.lookup(name))
+        except RestoreError:
+            if maker is None:
+                raise
+        return maker(*args)
 
     def function(self, key: str, code: bytes, namespace: Any, closure: Any) -> Any:
         if key in self._bindings.objects:

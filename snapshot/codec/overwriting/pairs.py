@@ -28,6 +28,7 @@ from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.codec.types import data_frames
 from snapshot.core.program_names import ProgramName
+from snapshot.errors import CorruptError, RestoreError, describe_problems
 from snapshot.inspection import Description, Layout, Value, describe
 from snapshot.inspection.streams import ParsedStream
 from snapshot.inspection.type_names import saved_name
@@ -149,7 +150,11 @@ class _LiveStream:
     """An encoded live graph, with the object behind each of its terms."""
 
     def __init__(self, graph: Encoded) -> None:
-        self.part = graph.finder.parsed
+        try:
+            self.part = graph.finder.parsed
+        except CorruptError:  # Its encode broke off. That is no fault of the snapshot's.
+            verdict = "of the live state cannot be read, so nothing can be loaded into it"
+            raise RestoreError(describe_problems(graph.problems, verdict)) from None
         self.objects = {self.part.terms.memoized(at): obj for at, obj in graph.memo.values()}
         table: Any = graph.blobs[stream.TABLE_BLOB]
         self.table = Table.unpack(table)

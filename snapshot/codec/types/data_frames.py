@@ -174,9 +174,9 @@ class FrameBuilder:
             _merge(own, self._groups[group], self._reader)
         return made
 
-    def inferring(self, named: Callable[[str], Any], name: str) -> Any:
+    def inferring(self, named: Callable[..., Any], name: str, *fallback: Any) -> Any:
         """As `named`. The first release called pandas' makers directly, and recorded no groups."""
-        found, function = named(name), name.partition(":")[2]
+        found, function = named(name, *fallback), name.partition(":")[2]
         if not name.startswith("pandas."):
             return found
         if function == "SingleBlockManager":

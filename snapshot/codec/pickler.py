@@ -19,7 +19,7 @@ from registry.declarations import declaration_of, is_declared
 from registry.rules import Adapter, Rule
 from registry.type_names import module_of
 from snapshot.codec import remedies
-from snapshot.codec.code import by_value, names, sentinels
+from snapshot.codec.code import by_name, by_value, names, sentinels
 from snapshot.codec.code.by_name import CONSTANTS, NameReducer
 from snapshot.codec.code.init_attributes import always_set
 from snapshot.codec.code.name_check import NameClaim
@@ -207,7 +207,7 @@ class Pickler(pickle.Pickler):
             Rule: lambda rule: (stream.rule, (self._rules.use(rule),)),
             np.dtype: dtypes.reduce_dtype,
         }
-        if cls not in exact and cls is not type and cls in copyreg.dispatch_table:
+        if cls not in exact and not issubclass(cls, type) and cls in copyreg.dispatch_table:
             return None  # As in pickle, this comes before all that a base class has.
         if reducer := exact.get(cls) or next((kinds[b] for b in cls.__mro__ if b in kinds), None):
             return reducer
@@ -264,6 +264,8 @@ class Pickler(pickle.Pickler):
             return self._external(cls)
         if (base := actor_classes.base_of(cls)) is not None:
             return stream.ray_subclass, (base,)
+        if origin is None and (reducer := by_name.metaclass_reducer(cls)):
+            return reducer(cls)
         return (
             self._rules.product(origin, cls) if origin else by_value.reduce_class(cls, self.header)
         )

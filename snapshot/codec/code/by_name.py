@@ -26,6 +26,10 @@ CONSTANTS = {random.Random: "random:_inst", type(MISSING): "dataclasses:MISSING"
 """By type, the one instance that others compare with or draw from."""
 
 
+def metaclass_reducer(cls: type) -> Any:
+    return None if type(cls) is type else copyreg.dispatch_table.get(type(cls))
+
+
 class NameReducer:
     """Notes in the header each name that one stream uses."""
 
@@ -53,11 +57,15 @@ class NameReducer:
 
     def named_class(self, name: str, cls: type) -> Reduction:
         """A metaclass may pickle its classes as calls, as DEAP's does: they need not exist yet."""
-        reducer = None if names.is_of_main(name) else copyreg.dispatch_table.get(type(cls))
-        reduction = reducer(cls) if reducer and type(cls) is not type else None
-        if type(reduction) is tuple and len(reduction) == 2:
-            return stream.named, (name, *reduction)
-        return self.named(name, cls)
+        if (reducer := metaclass_reducer(cls)) is None:
+            return self.named(name, cls)
+        if type(reduction := reducer(cls)) is str:
+            return self.named(name, cls)
+        if len(reduction) > 2:
+            return reduction
+        if names.is_of_main(name):
+            self._bindings.objects[name] = cls
+        return stream.named, (name, *reduction)
 
     def constant(self, obj: Any, qualname: str) -> Reduction:
         """For a value that reduces to a string, which is its name in its module."""

@@ -21,7 +21,8 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
 
     It needs no Ray, no torch and none of the code that the snapshot names, and runs none. Each
     lookup reads and verifies only that array's chunks, and returns a private copy. bfloat16 and
-    float8 come as float32, which holds them exactly. Arrays of Python objects are left out.
+    float8 come as float32, and int4 as int8, which hold them exactly. A sharded JAX array comes
+    whole. Arrays of Python objects are left out.
 
     Args:
         path: A file, or a store for its newest snapshot.

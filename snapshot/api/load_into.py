@@ -47,6 +47,8 @@ def _check(source: LoadSource, root: Any, renamed: bool) -> None:
     else:
         name = cls.__name__
     is_by_rule = ":" in saved.type_name
+    if saved.kind == "array" and saved.type_name.startswith("jax."):
+        raise TypeError("a JAX array cannot be overwritten: load into an object that holds it")
     if not (renamed or is_by_rule or saved.type_name.rpartition(".")[2] == name):
         raise RestoreError(
             f"the snapshot holds a {saved.type_name}, and into= is a {type_name(cls)}"

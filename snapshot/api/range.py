@@ -16,6 +16,7 @@ from snapshot.api.run import Run
 from snapshot.api.save import capture
 from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
+from snapshot.core.notices import DONATED
 from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
 from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
@@ -117,7 +118,9 @@ class FrameState:
             except UnserializableError as error:
                 names = {_variable_of(problem) for problem in error.problems}
                 frame, excluded = self._variables.frame, self._variables.exclude
-                temporaries = {name for name in names - excluded if is_temporary(name, frame)}
+                # JAX arrays that the first step took from the set-up, and nothing uses any more.
+                spent = names - {_variable_of(p) for p in error.problems if p.reason != DONATED}
+                temporaries = {n for n in names - excluded if is_temporary(n, frame, n in spent)}
                 if not temporaries:
                     problems = map(_with_remedy, error.problems)
                     raise UnserializableError(problems, error.losses) from None

@@ -20,6 +20,7 @@ from snapshot.codec.overwriting.pairs import Overwrite, Pairs
 from snapshot.codec.program_section import ProgramNameError, ProgramRequest, leaving_out
 from snapshot.codec.readers import Blobs
 from snapshot.codec.types.frozen import EncodedGraph
+from snapshot.codec.types.modules import register_transformers_classes
 from snapshot.codec.types.rng import reserve_hook_ids, restore_globals
 from snapshot.codec.unpickler import Unpickler
 from snapshot.core import paths
@@ -145,6 +146,7 @@ def decode(
     located = LoadPaths(unpickler, unmarked, len(reader.sizes), context.header, path)
     top = _unpickle(unpickler, context, located)
     reserve_hook_ids(top.get("next_hook", 0))
+    register_transformers_classes()
     context.hooks.add(into)
     values = {name: top["program"][name] for name in program.names}
     added = NewAttributes.of(context, located)

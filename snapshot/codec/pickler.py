@@ -30,7 +30,7 @@ from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
-from snapshot.codec.types import arrays, dtypes, instance_state, instances, rng
+from snapshot.codec.types import arrays, compiled, dtypes, instances, modules, rng
 from snapshot.codec.types.data_frames import FrameReducer
 from snapshot.codec.types.frozen import EncodedGraph
 from snapshot.codec.types.pickle_proxy import PickleProxy
@@ -180,6 +180,8 @@ class Pickler(pickle.Pickler):
         otherwise = self._built_in_reducer(cls) or self._frames.around(
             cls, self.dropped.watching(cls, self._instance_reducer(cls))
         )
+        if modules.is_module_class(cls):
+            otherwise = modules.reducer(cls, otherwise)
         return otherwise if adapter is None else partial(self._adapted, adapter, otherwise)
 
     def _built_in_reducer(self, cls: type) -> Reducer | None:
@@ -219,7 +221,15 @@ class Pickler(pickle.Pickler):
             return dtypes.reduce_scalar
         if module_of(cls).startswith("numpy.random") and cls in rng.numpy_types():
             return rng.reduce_numpy
-        return self._torch_reducer(cls)
+        return self._torch_reducer(cls) or self._jax_reducer(cls)
+
+    def _jax_reducer(self, cls: type) -> Reducer | None:
+        if "jax" not in sys.modules or module_of(cls).partition(".")[0] not in ("jax", "jaxlib"):
+            return None
+        from snapshot.codec.types import jax_arrays
+
+        self.header.libraries["jax"] = ""
+        return jax_arrays.reducer_for(cls)
 
     def _torch_reducer(self, cls: type) -> Reducer | None:
         if not any(module_of(base).startswith("torch") for base in cls.__mro__):
@@ -241,6 +251,8 @@ class Pickler(pickle.Pickler):
             return instances.reduce_mapping_view
         if registered := cloudpickle.Pickler.dispatch_table.get(cls):
             return registered
+        if modules.is_parametrized(cls):
+            cls, _ = modules.parametrization_of(cls)
         declaration = declaration_of(cls)
         if module_of(cls) != "builtins" and (name := self._names.name_of(cls)):
             self.header.versions[name] = declaration.version
@@ -279,7 +291,7 @@ class Pickler(pickle.Pickler):
             return self._names.named(name, function)
         if (subclass := actor_classes.subclass_holding(function)) is not None:
             return getattr, (subclass, function.__name__)
-        return self._code.function(function)
+        return compiled.call_of(function) or self._code.function(function)
 
     def _program(self, source: ProgramSource) -> Reduction:
         self.root_header = self.header.to_plain()
@@ -306,7 +318,7 @@ class Pickler(pickle.Pickler):
     def _in_place(self, obj: Any) -> Reduction:
         if packed := self._rules.state_by(products.state_rule(obj), obj):
             return stream.filled(stream.into, (), stream.fill_by_rule, packed)
-        declaration, attributes = declaration_of(type(obj)), instance_state.capture(obj)
+        declaration, attributes = declaration_of(type(obj)), modules.capture(obj)
         self.header.in_place = declaration.version
         self.header.attributes[IN_PLACE] = always_set(type(obj))
         self.dropped.compare(obj, attributes)

@@ -42,6 +42,8 @@ class Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module != stream.MODULE or not stream.is_constructor(name):
             raise CorruptError(f"a stream calls {module}.{name}, which this version does not know")
+        if name.startswith("jax_"):
+            return getattr(self._jax, name)
         builder = next((each for each in self._builders if hasattr(each, name)), None)
         if name == "named":
             return partial(self._frames.inferring, self._builders[0].named)
@@ -53,6 +55,12 @@ class Unpickler(pickle.Unpickler):
         from snapshot.codec.types.tensors import TensorBuilder
 
         return TensorBuilder(self._context)
+
+    @cached_property
+    def _jax(self) -> object:
+        from snapshot.codec.types.jax_arrays import JaxBuilder
+
+        return JaxBuilder(self._context)
 
     def persistent_load(self, pid: Any) -> Any:
         """The inverse of `large_values`, and the hook of a slice's marked terms."""

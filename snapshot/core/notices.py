@@ -17,6 +17,9 @@ NEW_ATTRIBUTE = "new-attribute"
 CHANGED_OPTIONS = "changed-options"
 UNSAVED_STATE = "unsaved-state"
 
+DONATED = "it has been donated or deleted: keep what the jitted function returned in its place"
+"""Why a JAX array is refused."""
+
 _OF_A_CLASS = (DROPPED_STATE, COPIED_STATE, NEW_ATTRIBUTE, CHANGED_OPTIONS)
 """Their reasons name a class. One warning stands for all of its instances."""
 

@@ -18,6 +18,7 @@ from snapshot.inspection.streams import Value
 PIECE_BYTES = 8 << 20
 _SHARED_NAMES = {"bool", "complex64", "complex128", "float16", "float32", "float64"}
 _SHARED_NAMES |= {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
+_NARROW_NAMES = ("bfloat16", "float4_", "float6_", "float8_", "int", "uint")
 _REPEATED_BYTES = 1 << 32
 """A view can repeat one element for ever. This is how much of that is written out."""
 
@@ -28,7 +29,7 @@ def numpy_dtype(dtype: Dtype) -> np.dtype | None:
         return np.dtype(dtype.description)
     if dtype.name in _SHARED_NAMES:
         return np.dtype(dtype.name)
-    if not dtype.name.startswith(("bfloat16", "float8_")):
+    if not dtype.name.startswith(_NARROW_NAMES):
         return None
     import ml_dtypes
 
@@ -53,13 +54,15 @@ def native_dtype(layout: Layout) -> np.dtype:
     """One of numpy's own that holds every value exactly: float32 for bfloat16 and float8."""
     dtype = numpy_dtype(layout.dtype)
     assert dtype is not None
-    return dtype if dtype.type.__module__ == "numpy" else np.dtype(np.float32)
+    if dtype.type.__module__ == "numpy":
+        return dtype
+    return np.dtype(np.int8 if "int" in dtype.name else np.float32)
 
 
 def read(layout: Layout) -> np.ndarray:
     """All of it, in private memory."""
     with layout.part.explaining():
-        array, dtype = _Place.of(layout).read(), native_dtype(layout)
+        array, dtype = _whole(layout), native_dtype(layout)
         if dtype != array.dtype or layout.flags:
             _check_repeats(layout, array)
         return _signed(array, layout.flags).astype(dtype, copy=False)
@@ -70,14 +73,27 @@ def pieces(layout: Layout, count: int | None = None) -> Iterator[np.ndarray]:
     count = count or piece_length(layout.dtype.itemsize)
     total = math.prod(layout.shape) if layout.nbytes else 0
     with layout.part.explaining():
-        place = _Place.of(layout)
-        whole = None if layout.is_c_order(place.strides) else place.read()
+        place = _Place.of(layout.shards[0][1] if layout.shards else layout)
+        whole = _whole(layout) if layout.shards or not layout.is_c_order(place.strides) else None
         if whole is not None:
             _check_repeats(layout, whole)
         for start in range(0, total, count):
             stop = min(start + count, total)
             piece = place.read_flat(start, stop) if whole is None else whole.flat[start:stop]
             yield _signed(piece, layout.flags)
+
+
+def _whole(layout: Layout) -> np.ndarray:
+    if not layout.shards:
+        return _Place.of(layout).read()
+    places = [(start, _Place.of(shard)) for start, shard in layout.shards]
+    if layout.nbytes > max(sum(layout.part.reader.sizes), _REPEATED_BYTES):
+        raise ValueError("the shards of an array have more bytes than are stored")
+    whole = np.zeros(layout.shape, places[0][1].dtype)
+    for start, place in places:
+        spans = zip(start, place.layout.shape, strict=True)
+        whole[tuple(slice(at, at + length) for at, length in spans)] = place.read()
+    return whole
 
 
 def piece_length(itemsize: int) -> int:

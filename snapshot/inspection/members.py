@@ -10,11 +10,17 @@ from typing import Any
 
 from snapshot._native import Term
 from snapshot.core import paths
-from snapshot.inspection import data_frames, keys
+from snapshot.inspection import data_frames, jax_layouts, keys
 from snapshot.inspection.dtypes import dtype_of, shape_of
 from snapshot.inspection.model import Constant, Description, Large, Layout
 from snapshot.inspection.streams import ParsedStream, Value, constructor_of, is_a
-from snapshot.inspection.type_names import dotted, saved_name, text_of, type_name_of
+from snapshot.inspection.type_names import (
+    PICKLED_JAX_ARRAY,
+    dotted,
+    saved_name,
+    text_of,
+    type_name_of,
+)
 
 _CONTAINERS = ("tuple", "list", "dict", "set", "frozenset")
 _ELSEWHERE = ("external", "frozen", "same")
@@ -26,6 +32,7 @@ _SPARSE_PARTS = {
     "sparse_csc": ("ccol_indices", "row_indices", "values"),
     "sparse_bsc": ("ccol_indices", "row_indices", "values"),
 }
+_NUMPY_ARRAYS = ("array", "array_over")
 _STATE_DEPTH = 16
 
 
@@ -140,6 +147,10 @@ class _Describer:
         part, made = self._part, self._made
         arguments = part.items(args)
         name = saved_name(part, cls) or ""
+        if name == PICKLED_JAX_ARRAY:
+            made.kind, made.contents = "array", jax_layouts.of_pickled(part, arguments[2])
+            self._mark_weak(part.plain(arguments[3])["weak_type"])
+            return
         fields = part.header.get("fields", {}).get(name.removesuffix("._make"))
         if fields is not None and name.endswith("._make"):
             arguments = part.items(arguments[0])
@@ -355,7 +366,9 @@ class _Describer:
 
     tensor_as = array_as
 
-    def tensor(self, view: int | None, dtype: str, shape: Any, device: str, flags: str) -> None:
+    def tensor(
+        self, view: int | None, dtype: str, shape: Any, device: str, flags: str, strides: Any = None
+    ) -> None:
         self._lay_out(dtype, shape, view=view, device=text_of(device), flags=text_of(flags))
 
     def tensor_over(self, segment: Any, offset: int, strides: Any, dtype: str, shape: Any) -> None:
@@ -373,6 +386,32 @@ class _Describer:
 
     def torch_generator(self, device: str, state: Any) -> None:
         self._name([("device", device), ("state", state)])
+
+    def jax_array(
+        self, shape: Any, starts: Any, shards: Any, weak_type: bool, devices: str, *placement: Any
+    ) -> None:
+        part = self._part
+        inner = (each for each in part.items(shards) if constructor_of(each) in _NUMPY_ARRAYS)
+        layouts = [_describe(part, each, 0).contents for each in inner]
+        self._made.kind = "array"
+        self._made.contents = jax_layouts.of_shards(
+            part.plain(shape), part.plain(starts), layouts, text_of(devices)
+        )
+        self._mark_weak(weak_type)
+
+    def _mark_weak(self, weak_type: bool) -> None:
+        self._name([("weak_type", True)] if weak_type else [])
+
+    def jax_key(self, data: Any, impl: Any) -> None:
+        self.array_as(None, data)
+        self._name([("impl", impl)])
+
+    def jax_device(self, platform: str, index: int) -> None:
+        self._made.contents = Constant(f"{text_of(platform)}:{operator.index(index)}")
+
+    def jax_mesh(self, devices: Any, shape: Any, names: Any, types: Any) -> None:
+        axes = [("axis_sizes", shape), ("axis_names", names), ("axis_types", types)]
+        self._name([("devices", devices), *axes])
 
     def _lay_out(self, dtype: Any, shape: Any, **place: Any) -> None:
         part = self._part

@@ -49,6 +49,8 @@ class Layout:
     """If it is one row of a matrix, the matrix and the row's number."""
     chunks: "tuple[Layout, ...]" = ()
     """If it is stored as several vectors, those."""
+    shards: Sequence[tuple[tuple[int, ...], "Layout"]] = ()
+    """If it is stored in parts: each, after the index of its first element."""
 
     @property
     def nbytes(self) -> int:
@@ -60,6 +62,7 @@ class Layout:
         if self.row or self.chunks:
             return all(each.has_elements for each in (self.row[:1] if self.row else self.chunks))
         stored = self.view is not None or self.owner is not None or self.nbytes == 0
+        stored = stored or bool(self.shards)
         return stored and self.dtype.name not in ("object", "unknown")
 
     def is_c_order(self, strides: Sequence[int] | None) -> bool:

@@ -17,6 +17,10 @@ _TYPES = {
     "sparse_tensor": "torch.Tensor",
     "storage": "torch.Storage",
     "torch_generator": "torch.Generator",
+    "jax_array": "jax.Array",
+    "jax_key": "jax.PRNGKeyArray",
+    "jax_device": "jax.Device",
+    "jax_mesh": "jax.sharding.Mesh",
     "local_class": "class",
     "ray_subclass": "class",
     "actor_method": "types.MethodType",
@@ -26,6 +30,8 @@ _CLASS_AT = dict.fromkeys(("array_as", "tensor_as", "exception", "keyed", "conta
 _CLASS_AT |= {"registrar": 0, "allocated": 1}
 _CLASS_AT |= {"copy_on_write": 0}
 _BY_RULE = ("product", "rebuilt")
+PICKLED_JAX_ARRAY = "jax._src.array:_reconstruct_array"
+"""What a stream of format 1 calls to make a JAX array."""
 
 
 def type_name_of(part: ParsedStream, term: Any) -> str:
@@ -41,6 +47,8 @@ def type_name_of(part: ParsedStream, term: Any) -> str:
         return "object" if constructor_of(inner) == "shown" else type_name_of(part, inner)
     if term.constructor in _BY_RULE:
         return text_of(part.arguments(term)[0])
+    if term.constructor == "parametrized":
+        return "Parametrized" + _class_name(part, part.arguments(term)[0]).rpartition(".")[2]
     if term.constructor is not None:
         return _TYPES.get(term.constructor, term.constructor)
     if term.kind in ("call", "new"):
@@ -70,6 +78,8 @@ def _class_name(part: ParsedStream, cls: Any) -> str:
         assert not isinstance(outer, int)
         part, cls = outer
     name = saved_name(part, cls)
+    if name == PICKLED_JAX_ARRAY:
+        return _TYPES["jax_array"]
     return "object" if name is None else name if cls.constructor == "product" else dotted(name)
 
 

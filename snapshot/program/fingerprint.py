@@ -44,6 +44,10 @@ _CODE_NAMES = (
     "_tuplegetter",
     "_CallableGenericAlias",
     "_ArrayFunctionDispatcher",
+    "PjitFunction",
+    "JitWrapped",
+    "custom_jvp",
+    "custom_vjp",
 )
 
 _RESOURCES = (
@@ -191,6 +195,10 @@ class _Hasher(pickle.Pickler):
                 *obj.shape,
                 data.nbytes and checksum(memory_at(data.data_ptr(), data.nbytes)),
             ]
+        if cls.__name__ == "ArrayImpl" and cls.__module__.startswith("jax"):
+            from snapshot.codec.types.jax_arrays import host_shards
+
+            return [str(obj.dtype), obj.shape, *map(_checksums, host_shards(obj).values())]
         if issubclass(cls, if_imported.handle_types()):
             self.links.append(hash(obj))
             return None

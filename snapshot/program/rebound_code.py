@@ -51,6 +51,8 @@ class ReboundCode:
     def _can_be_saved(self, value: Any) -> bool:
         """What this frame defines has no name yet at a resume, and may share its variables."""
         own = self._frame.f_code
+        if type(value).__name__ == "PjitFunction":
+            return not is_code(value.__wrapped__) or self._can_be_saved(value.__wrapped__)
         if type(value) is FunctionType:
             is_own = any(each is value.__code__ for each in own.co_consts)
             return not is_own or (value.__name__ == "<lambda>" and not value.__closure__)

@@ -17,7 +17,7 @@ _ENDS = (
 _READ_ALL = frozenset({"locals", "vars", "globals", "eval", "exec"})
 
 
-def is_temporary(name: str, frame: FrameType) -> bool:
+def is_temporary(name: str, frame: FrameType, even_if_unassigned: bool = False) -> bool:
     """Whether no way on from the head of this frame's `for` loop reads the present value."""
     code = frame.f_code
     shared = {*code.co_cellvars, *code.co_freevars}
@@ -39,7 +39,7 @@ def is_temporary(name: str, frame: FrameType) -> bool:
             following = set(flow.after(at)) - seen
             seen |= following
             pending += following
-    return is_assigned
+    return is_assigned or even_if_unassigned
 
 
 class _ControlFlow:

@@ -103,3 +103,10 @@ tensor_as = Constructor("tensor_as")
 fill_tensor = Constructor("fill_tensor")
 storage = Constructor("storage")
 torch_generator = Constructor("torch_generator")
+parametrized = Constructor("parametrized")
+
+# JAX
+jax_array = Constructor("jax_array")
+jax_key = Constructor("jax_key")
+jax_device = Constructor("jax_device")
+jax_mesh = Constructor("jax_mesh")

@@ -79,6 +79,10 @@ def _as_leaf(value: Any) -> Leaf | None:
         narrow = tensor.is_floating_point() and tensor.element_size() < 4
         array = (tensor.float() if narrow else tensor).numpy().copy()
         return Leaf(f"a {value.dtype} tensor of shape {array.shape}", array)
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
+        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        array = np.array(jax.random.key_data(value) if is_key else value)
+        return Leaf(f"a JAX array of type {jax.typeof(value)!r}", array)
     if type(value) is np.ndarray and not value.dtype.hasobject:
         return Leaf(f"a {value.dtype} array of shape {value.shape}", value.copy())
     if isinstance(value, bytes | bytearray) and len(value) > 64:

@@ -156,7 +156,7 @@ JAX = """
         assert not sys.modules["jax"].config.jax_enable_x64
 
         import pickle
-        from snapshot.codec.jax_arrays import unpickled_whole
+        from snapshot.codec.jax_x64 import unpickled_whole
 
         data = pickle.dumps(loaded["frames"])
         assert unpickled_whole(lambda: pickle.loads(data)).item() == 5_000_000_000

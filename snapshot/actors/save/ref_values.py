@@ -7,7 +7,7 @@ from ray import exceptions
 
 from snapshot.actors.runtime import control
 from snapshot.actors.save.nodes import EncodedNode, encode_own_node
-from snapshot.codec.jax_arrays import unpickled_whole
+from snapshot.codec.jax_x64 import unpickled_whole
 from snapshot.errors import BusyError, Problem
 
 _TASK_ERROR_FIELDS = ("function_name", "traceback_str", "cause", "proctitle", "pid", "ip")

@@ -106,6 +106,8 @@ def _keep_parameters(target: Any, copy: Any) -> None:
     if isinstance(target, torch.nn.Module):
         for name, parameter in ours.items():
             parameter.data, parameter.grad = theirs[name].data, None
+            if hasattr(parameter, "grad_dtype"):
+                parameter.grad_dtype = theirs[name].grad_dtype
             parameter.requires_grad_(theirs[name].requires_grad).grad = theirs[name].grad
     _fill(target, shell, externals=[kept.get(id(value), value) for value in shell.externals])
 

@@ -12,7 +12,7 @@ from typing import Any
 from snapshot.codec.code import sentinels
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
-from snapshot.codec.jax_arrays import never_narrowing
+from snapshot.codec.jax_x64 import never_narrowing
 from snapshot.codec.program_section import NAMESPACE_KEY, ProgramRequest
 from snapshot.errors import RestoreError
 from snapshot.ray_compat import actor_classes, by_value_classes

@@ -24,6 +24,9 @@ _SPARSE_RATIO = 2
 _SPARSE_VIEWS = 256
 _SPARSE_WORK = 10_000
 
+_PADDING_BYTES = 512
+"""The widest gap between two tensors of one storage that is taken for alignment, and kept."""
+
 # For these, a blob each would cost more than a copy.
 _TINY_BYTES = 256
 _POOL_BYTES = 1 << 18
@@ -170,7 +173,8 @@ def _groups(views: Sequence[View]) -> Iterator[list[int]]:
         group: list[int] = []
         stop = 0
         for number in sorted(numbers, key=lambda number: views[number].start):
-            if group and views[number].start >= stop:
+            gap = views[number].start - stop
+            if group and gap >= 0 and not _are_neighbours(views[group[-1]], views[number], gap):
                 yield from _split(group, stop, views)
                 group = []
             group.append(number)
@@ -178,10 +182,18 @@ def _groups(views: Sequence[View]) -> Iterator[list[int]]:
         yield from _split(group, stop, views)
 
 
+def _are_neighbours(one: View, other: View, gap: int) -> bool:
+    """Whether they lie side by side in one torch storage, as the parts of a flat parameter do."""
+    storages = [getattr(view.owner, "_cdata", None) for view in (one, other) if view.is_tensor]
+    return gap <= _PADDING_BYTES and len(storages) == 2 and storages[0] == storages[1] is not None
+
+
 def _split(group: list[int], stop: int, views: Sequence[View]) -> list[list[int]]:
     if not 1 < len(group) <= _SPARSE_VIEWS:
         return [group]
-    if stop - views[group[0]].start <= _SPARSE_RATIO * sum(views[n].nbytes for n in group):
+    padding = _PADDING_BYTES * (len(group) - 1) * all(_is_dense_tensor(views[n]) for n in group)
+    used = sum(views[n].nbytes for n in group)
+    if stop - views[group[0]].start <= _SPARSE_RATIO * used + padding:
         return [group]
     arrays = {n: views[n].elements(views[n].shape, views[n].strides) for n in group}
     parts: list[list[int]] = []
@@ -190,6 +202,10 @@ def _split(group: list[int], stop: int, views: Sequence[View]) -> list[list[int]
         parts = [part for part in parts if part not in touched]
         parts.append([*itertools.chain(*touched), number])
     return parts
+
+
+def _is_dense_tensor(view: View) -> bool:
+    return view.is_tensor and view.nbytes == view.stop - view.start
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> bool:

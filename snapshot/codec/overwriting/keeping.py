@@ -18,7 +18,7 @@ from registry import rng
 from registry.attributes import every_attribute
 from registry.type_names import module_of
 from snapshot.codec.memory.views import address_of
-from snapshot.codec.types import instances
+from snapshot.codec.types import instances, modules
 from snapshot.codec.types.instance_state import replace_attributes
 
 _IMMUTABLE_TYPE = 1 << 8
@@ -30,6 +30,14 @@ _OPEN_BASES = (object, SimpleNamespace, Counter, OrderedDict, defaultdict, dict,
 def is_only_attributes(cls: type, bases: tuple[type, ...] = (object,)) -> bool:
     """Whether no base written in C, other than these, can keep state out of Python's sight."""
     return not any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__ if base not in bases)
+
+
+def is_same_class(one: type, other: type) -> bool:
+    """Each parametrized torch module has a class of its own."""
+    return one is other or (
+        all(map(modules.is_parametrized, (one, other)))
+        and modules.parametrization_of(one) == modules.parametrization_of(other)
+    )
 
 
 def is_tensor(obj: object) -> bool:
@@ -68,6 +76,8 @@ def _is_a_value(cls: Any, constructed: bool) -> bool:
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
     hashes_by_value = cls.__hash__ not in (None, object.__hash__)
     is_standard = module_of(cls).partition(".")[0] in sys.stdlib_module_names
+    if module_of(cls).partition(".")[0] == "jax":  # It interns its specs and meshes.
+        return True
     return is_frozen or (hashes_by_value and (constructed or is_standard))
 
 
@@ -141,6 +151,8 @@ def keep_tensor(live: Any, new: Any, *, alone: bool) -> bool:
             return False
         live.grad = None
         live.requires_grad = False
+        if getattr(live, "grad_dtype", live.dtype) != live.dtype:
+            live.grad_dtype = live.dtype
         lazy = any(each.is_conj() or each.is_neg() for each in (live, new))
         same_order = not lazy and _order(live.stride(), live) == _order(new.stride(), new)
         if same_order and alone and is_writable(live):

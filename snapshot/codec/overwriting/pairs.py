@@ -36,6 +36,7 @@ from snapshot.ray_compat import if_imported
 from snapshot.stream_format import stream
 
 _KEPT = (None, "keyed", "container", "allocated", "cell", "torch_generator", "object_array")
+_KEPT += ("parametrized",)  # type: ignore[assignment]
 _ARRAYS = ("array", "array_as", "tensor", "tensor_as")
 _ENTERED = (*_KEPT, *_ARRAYS, "into", "function")
 """The constructors whose members are paired. `None` stands for pickle's own opcodes."""
@@ -68,7 +69,7 @@ class Pairs:
         """The live object for that term if it can stand for `new`, and else `new`."""
         pair = self.by_term[term]
         live = pair.live
-        if type(live) is not type(new) or id(new) in self.live_ids:
+        if not keeping.is_same_class(type(live), type(new)) or id(new) in self.live_ids:
             return new
         if pair.constructor == "allocated":
             kept = True  # Its adapter's `set_state` overwrites it.

@@ -17,6 +17,7 @@ from snapshot.codec.memory.views import PIECE_BYTES, View, address_of, slices
 from snapshot.codec.readers import Blobs
 from snapshot.codec.types.arrays import make_array_over
 from snapshot.codec.types.instance_state import set_attributes
+from snapshot.codec.types.modules import make_parametrized
 from snapshot.errors import RestoreError, SnapshotWarning
 from snapshot.storage import Blob, Buffer
 from snapshot.stream_format import stream
@@ -30,6 +31,7 @@ SPARSE_PARTS = {
 }
 _STOCK = (torch.Tensor, torch.nn.Parameter, object)
 _OWN_WAYS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__torch_dispatch__")
+_PLAIN_REBUILDS = ("_rebuild_tensor_v2", "_rebuild_tensor_v3")
 _DEVICE_BASE = 1 << 12
 """Added to offsets on a device, because numpy takes the address 0 for no address."""
 
@@ -46,7 +48,7 @@ class TensorReducer:
         if cls not in _STOCK and any(
             name in vars(base) for base in cls.__mro__ if base not in _STOCK for name in _OWN_WAYS
         ):
-            return tensor.__reduce_ex__(stream.PROTOCOL)
+            return _with_gradient(tensor, tensor.__reduce_ex__(stream.PROTOCOL))
         with torch._C.DisableTorchFunctionSubclass():
             if tensor.is_quantized or tensor.is_nested or tensor.is_mkldnn:
                 # torch's own reduction comes back here for the storage.
@@ -59,9 +61,10 @@ class TensorReducer:
                 maker, args = stream.tensor_as, (cls, tensor.detach())
             grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
             attributes = vars(tensor) if cls in _STOCK else every_attribute(tensor)
-            if not (tensor.requires_grad or grad is not None or attributes):
+            state = {**attributes, **_grad_dtype(tensor)}
+            if not (tensor.requires_grad or grad is not None or state):
                 return maker, args
-            state = {**attributes, "requires_grad": tensor.requires_grad, "grad": grad}
+            state |= {"requires_grad": tensor.requires_grad, "grad": grad}
         return stream.filled(maker, args, stream.fill_tensor, (state,))
 
     def storage(self, storage: Any) -> tuple[Any, ...]:
@@ -93,7 +96,38 @@ class TensorReducer:
         if tensor.numel() and not tensor.is_meta:
             number = self._memory.add_view(view_of(tensor, on_device=not tensor.is_cpu))
         flags = "c" * tensor.is_conj() + "n" * tensor.is_neg()
-        return stream.tensor, (number, _name(tensor.dtype), shape, str(tensor.device), flags)
+        args = (number, _name(tensor.dtype), shape, str(tensor.device), flags)
+        if number is None and tensor.stride() != torch.empty(shape, device="meta").stride():
+            return stream.tensor, (*args, tensor.stride())
+        return stream.tensor, args
+
+
+def _grad_dtype(tensor: Any) -> dict[str, Any]:
+    """As part of a state, if its gradient is to have another dtype than its own."""
+    dtype = getattr(tensor, "grad_dtype", tensor.dtype) if tensor.is_leaf else tensor.dtype
+    return {} if dtype == tensor.dtype else {"grad_dtype": dtype and _name(dtype)}
+
+
+def _with_gradient(tensor: Any, reduction: Any) -> Any:
+    """Add what torch's own pickling leaves out."""
+    with torch._C.DisableTorchFunctionSubclass():
+        grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
+        state = _grad_dtype(tensor)
+        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+            report_loss("its gradient hooks are not saved: register them in after_restore()")
+        if not (tensor.requires_grad or grad is not None or state) or type(reduction) is not tuple:
+            return reduction
+        state |= {"requires_grad": tensor.requires_grad, "grad": grad}
+    maker, args, *rest = reduction
+    if maker is torch._tensor._rebuild_from_type_v2 and args[0].__name__ in _PLAIN_REBUILDS:
+        # It takes a view as the subclass, which is a leaf only if it needs no gradient yet.
+        args = (*args[:2], (*args[2][:4], False, *args[2][5:]), *args[3:])
+    elif grad is None and "grad_dtype" not in state:
+        return reduction
+    if any(part is not None for part in rest):
+        report_loss("its own pickling leaves out .grad: save after zero_grad()")
+        return reduction
+    return stream.filled(maker, args, stream.fill_tensor, (state,))
 
 
 def reduce_generator(generator: Any) -> tuple[Any, ...]:
@@ -178,8 +212,12 @@ class TensorBuilder:
         self._storages: dict[tuple[int, str], Any] = {}
         self._tensors_only = frozenset(context.blobs.table.tensors)
 
-    def tensor(self, view: int | None, dtype: str, shape: Any, device: str, flags: str) -> Any:
+    def tensor(
+        self, view: int | None, dtype: str, shape: Any, device: str, flags: str, strides: Any = None
+    ) -> Any:
         kind = _constant(dtype)
+        if strides is not None:
+            return torch.empty_strided(shape, strides, dtype=kind, device=self._device(device))
         if view is None:
             return torch.empty(shape, dtype=kind, device=self._device(device))
         blob, offset, strides = self._blobs.table.places[view]
@@ -218,12 +256,18 @@ class TensorBuilder:
     def tensor_as(self, cls: type, data: Any) -> Any:
         return torch.Tensor._make_subclass(cls, data, False)
 
+    parametrized = staticmethod(make_parametrized)
+
     def fill_tensor(self, tensor: Any, saved: tuple[dict[str, Any]]) -> None:
         (state,) = saved
         with torch._C.DisableTorchFunctionSubclass():
-            tensor.requires_grad = state.pop("requires_grad")
+            if (requires_grad := state.pop("requires_grad")) != tensor.requires_grad:
+                tensor.requires_grad = requires_grad
             grad = state.pop("grad")
-            if grad is not None and grad.dtype != tensor.dtype:
+            if "grad_dtype" in state:
+                name = state.pop("grad_dtype")
+                tensor.grad_dtype = name and _constant(name)
+            elif grad is not None and grad.dtype != tensor.dtype:
                 tensor.grad_dtype = grad.dtype
             tensor.grad = grad
         set_attributes(tensor, state)

@@ -1,9 +1,13 @@
-"""JAX's own pickling narrows a 64-bit array in a process without x64. This keeps it whole."""
+"""JAX narrows a 64-bit array that is made in a process without x64. This keeps it whole.
+
+Ray's objects and snapshots of format 1 hold arrays as JAX itself pickles them.
+"""
 
 import functools
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from snapshot.core.notices import NoticeLog
@@ -42,16 +46,24 @@ def unpickled_whole(unpickle: Callable[[], Any]) -> Any:
         names[_REBUILD] = rebuild
 
 
-def _in_x64(rebuild: Callable[..., Any], log: NoticeLog | None) -> Callable[..., Any]:
+def enabled() -> AbstractContextManager[object]:
     jax = importlib.import_module("jax")
     home = jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
+    return home.enable_x64(True)
 
+
+def warn_if_too_wide(array: Any, log: NoticeLog) -> None:
+    if sys.modules["jax"].dtypes.canonicalize_dtype(array.dtype) != array.dtype:
+        log.warn([_NARROW])
+
+
+def _in_x64(rebuild: Callable[..., Any], log: NoticeLog | None) -> Callable[..., Any]:
     @functools.wraps(rebuild)
     def rebuild_whole(*args: Any) -> Any:
-        with home.enable_x64(True):
+        with enabled():
             array = rebuild(*args)
-        if log and jax.dtypes.canonicalize_dtype(array.dtype) != array.dtype:
-            log.warn([_NARROW])
+        if log:
+            warn_if_too_wide(array, log)
         return array
 
     return rebuild_whole

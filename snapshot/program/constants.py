@@ -112,20 +112,19 @@ def _holders(variables: dict[str, Any]) -> dict[str, Any]:
     """By path: the variables, and the settings objects among them or among their attributes."""
     holders: dict[str, Any] = {"": variables}
     seen = set()
-
-    def enter(path: str, obj: Any, depth: int) -> None:
+    # Not a recursive closure: that is a cycle, and would keep the variables until a collection.
+    pending = [(name, value, _DEPTH) for name, value in reversed(variables.items())]
+    while pending:
+        path, obj, depth = pending.pop()
         if depth and id(obj) not in seen and not _is_scalar(obj):
             is_settings = _is_settings(obj, depth)
             if is_settings:
                 seen.add(id(obj))
                 holders[path] = obj
             if is_settings or (depth == _DEPTH and _is_record(obj)):  # As for `self.config`.
-                for name, member in _members(obj).items():
+                for name, member in reversed(list(_members(obj).items())):
                     if is_settings or type(member) is not dict or _is_named_as_settings(name):
-                        enter(_path(path, obj, name), member, depth - 1)
-
-    for name, value in variables.items():
-        enter(name, value, _DEPTH)
+                        pending.append((_path(path, obj, name), member, depth - 1))
     return holders
 
 

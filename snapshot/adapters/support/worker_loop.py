@@ -104,15 +104,17 @@ def _receive(pipe: Connection, number: int) -> tuple[bool, Any]:
     return replies[0]
 
 
-def _run_injected(loop: WorkerLoop, work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
+def frame_with(variables: Sequence[str]) -> FrameType:
+    """The nearest caller that has all of these: the worker's loop."""
     frame = sys._getframe(1)
-    wanted = {loop.pipe, *loop.variables}
-    while not wanted <= {
-        *frame.f_code.co_varnames,
-        *frame.f_code.co_cellvars,
-    }:
+    while not set(variables) <= {*frame.f_code.co_varnames, *frame.f_code.co_cellvars}:
         assert frame.f_back is not None, "Loop.check found these variables"
         frame = frame.f_back
+    return frame
+
+
+def _run_injected(loop: WorkerLoop, work: Callable[..., Any], argument: bytes) -> tuple[str, Any]:
+    frame = frame_with((loop.pipe, *loop.variables))
     try:
         result = work(loop, frame, pickle.loads(argument))
         reply: tuple[bool, Any] = True, _dumps(result)

@@ -24,6 +24,7 @@ from tests.processes import environment
 # A snapshot holds torch's generator once torch is imported, so what needs no torch comes first.
 WITHOUT_CLUSTER = ("values", "arrays", "stdlib", "rules", "public", "bytecode", "pickles", "store")
 WITH_CLUSTER = ("actors", "population", "tensors", "policies", "environments", "libraries", "rllib")
+WITH_CLUSTER += ("jax_arrays",)
 
 
 def write(modules):

@@ -10,6 +10,7 @@ ROWS = {
     "arrays": "saves",
     "tensors": "saves",
     "policies": "saves",
+    "jax_arrays": "jax_saves",
     "warm": "loads",
     "cold": "loads",
     "members": "populations",

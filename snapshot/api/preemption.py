@@ -22,14 +22,14 @@ class PreemptionWatch:
         self._due = 0.0
 
     def loop_begins(self, saved: Callable[[], object]) -> None:
-        self._shield.renew(saved)
+        self._shield.renew(saved, in_loop=False)
 
     def is_threatened(self, saved: Callable[[], object], members: Iterable[bytes]) -> bool:
         """Whether a node of the run has begun to drain since the last call."""
         if (now := time.monotonic()) < self._due:
             return False
         self._due = now + _POLL_SECONDS
-        self._shield.renew(saved)
+        self._shield.renew(saved, in_loop=True)
         if "ray" not in sys.modules:
             return False
         from snapshot.actors.draining import newly_draining  # Late, since it imports Ray.

@@ -43,16 +43,18 @@ from functools import partial
 
 if __name__ == "__main__":
     from stable_baselines3.common.vec_env import SubprocVecEnv
+    from torch.utils.data import DataLoader
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     make = partial(gymnasium.make, "CartPole-v1")
     saved = gymnasium.vector.AsyncVectorEnv([make])
     unsaved = SubprocVecEnv([make], start_method="fork")
     saved.reset(seed=0), unsaved.reset()
-    for step in snapshot.Store("run").steps(saved, 1000):
+    batches = iter(DataLoader(range(99), num_workers=1))
+    for step in snapshot.Store("run").steps([saved, batches], 1000):
         if step == 3:
             os.killpg(0, signal.SIGINT)  # As a terminal does.
-        saved.step([0]), unsaved.step([0])
+        saved.step([0]), unsaved.step([0]), next(batches)
 """
 
 

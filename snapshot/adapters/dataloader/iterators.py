@@ -9,6 +9,7 @@ from torch.utils.data import IterableDataset, IterDataPipe, MapDataPipe, dataloa
 
 from registry import Refusal, Registrar
 from snapshot.adapters.dataloader import changes, positions, worker_state, workers
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import attributes_of, require
 from snapshot.codec import after_restore
 
@@ -83,5 +84,6 @@ class DataLoaderResume:
         vars(iterator).update(state)
 
 
+interrupts.shields[dataloader._MultiProcessingDataLoaderIter] = workers.shield
 for _cls in (dataloader._SingleProcessDataLoaderIter, dataloader._MultiProcessingDataLoaderIter):
     registrar.adapter(_cls, get_state=get_state, allocate=allocate, set_state=set_state)

@@ -15,7 +15,8 @@ from typing import Any
 from torchdata.stateful_dataloader import StatefulDataLoader, stateful_dataloader
 
 from registry import Registrar
-from snapshot.adapters.dataloader import iterators
+from snapshot.adapters.dataloader import iterators, workers
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import adapt, attributes_of, require
 
 registrar = Registrar("snapshot.torchdata")
@@ -94,6 +95,7 @@ def _rebuild_iterator(saved: dict[str, Any]) -> Any:
     return iterator
 
 
+interrupts.shields[stateful_dataloader._StatefulMultiProcessingDataLoaderIter] = workers.shield
 adapt(registrar, StatefulDataLoader, _get_loader_state, _set_loader_state)
 registrar.adapter(
     stateful_dataloader._StatefulBaseDataLoaderIter,

@@ -18,6 +18,7 @@ import torch
 
 from registry import Refusal, on_failure, report_loss
 from snapshot.adapters.dataloader import changes, worker_state
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import require
 from snapshot.adapters.support.worker_loop import WorkerLoop, frame_with
 from snapshot.core.deadline import TIMEOUT, Deadline
@@ -109,6 +110,17 @@ def _visit(iterator: Any, numbers: list[int], work: Any, argument: Any) -> dict[
     return {number: replies[number][1] for number in numbers}
 
 
+def _alive(iterator: Any) -> list[int]:
+    statuses = enumerate(iterator._workers_status)
+    return [number for number, is_active in statuses if is_active or iterator._persistent_workers]
+
+
+def shield(iterator: Any) -> bool:
+    if not iterator._shutdown and iterator._workers[0]._parent_pid == os.getpid():
+        _visit(iterator, _alive(iterator), interrupts.ignore, None)
+    return True
+
+
 def capture(iterator: Any, attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Its attributes, with what is saved of the workers in place of those of this process."""
     require(iterator, "_workers", "_index_queues", "_data_queue", "_task_info", "_workers_status")
@@ -120,9 +132,8 @@ def capture(iterator: Any, attributes: Mapping[str, Any]) -> dict[str, Any]:
     count = iterator._num_workers
     if count > 1 and not getattr(iterator, "_in_order", True):
         report_loss("the order of its batches depends on timing: pass in_order=True")
-    alive = [n for n in range(count) if iterator._persistent_workers or iterator._workers_status[n]]
     digests = changes.digests(worker_state.UsersObjects(iterator._dataset, iterator._collate_fn))
-    replies = _visit(iterator, alive, worker_state.capture, digests)
+    replies = _visit(iterator, _alive(iterator), worker_state.capture, digests)
     for loss in {loss for _, loss in replies.values() if loss}:
         report_loss(loss)
     prefetched, tasks = list(iterator._data_queue.taken), dict(iterator._task_info)

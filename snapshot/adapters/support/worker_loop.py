@@ -7,7 +7,6 @@ so a `_InjectedCall` runs a function there, with the loop's frame above it on th
 
 import inspect
 import pickle
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -17,6 +16,7 @@ from types import FrameType
 from typing import Any
 
 from snapshot import codec
+from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import moved
 from snapshot.core import deadline
 from snapshot.errors import BusyError, SnapshotError
@@ -53,7 +53,7 @@ class WorkerLoop:
         _run_in_workers(self, pipes, _fill, list(map(_transfer().PackedState, states)))
 
     def ignore_interrupts(self, pipes: Sequence[Connection]) -> None:
-        _run_in_workers(self, pipes, _ignore_interrupts, [None] * len(pipes))
+        _run_in_workers(self, pipes, interrupts.ignore, [None] * len(pipes))
 
 
 def _transfer() -> Any:
@@ -132,9 +132,3 @@ def _capture(loop: WorkerLoop, frame: FrameType, settings: Any) -> object:
 
 def _fill(loop: WorkerLoop, frame: FrameType, state: codec.Frozen) -> None:
     write_frame(frame, state.thaw())
-
-
-def _ignore_interrupts(*_: object) -> None:
-    """Not SIGTERM, by which their parent ends them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)

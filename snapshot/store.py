@@ -25,6 +25,7 @@ from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline import branching
 from snapshot.pipeline.info import SnapshotInfo
+from snapshot.pipeline.repair import RepairReport, report
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import process
 from snapshot.storage import Repository, Retention
@@ -260,6 +261,12 @@ class Store:
         redirection.check_writable(self.path)
         repository = self._open.settled()
         return branching.infos(repository, repository.prune(dry_run, abandoned))
+
+    def repair(self) -> RepairReport:
+        """Read every chunk in use, heal those that have a good copy, and report the rest."""
+        redirection.check_writable(self.path)
+        with progress.shown_if_slow(f"repairing {self.path}"):
+            return report(self._open.settled().heal())
 
     def rewind(
         self, step: int | None = None, *, id: int | None = None, reseed: int | None = None

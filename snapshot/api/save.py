@@ -22,6 +22,7 @@ from snapshot.errors import (
     UnserializableError,
     describe_problems,
 )
+from snapshot.pipeline import repair
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import MemorySink, SaveSink, StorageSink
@@ -136,6 +137,10 @@ class SaveRequest:
         stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
         if captured.publish:
             captured.publish(Locator.of(self.path, stored))
+        healing = draft.healing if isinstance(draft, storage.StoreDraft) else None
+        if healing and (healing.healed or healing.lost):
+            message = f"step {stored.step} is saved, and {self.path} had damage. "
+            warnings.warn(f"{message}{repair.report(healing)}", SnapshotWarning, stacklevel=5)
         seconds = self.elapsed()
         return replace(SnapshotInfo.of(stored), seconds=seconds, pause_seconds=pause or seconds)
 

@@ -16,7 +16,18 @@ from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, MISTAKE
 from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, SnapshotWarning
 
-_COMMANDS = ("inspect", "list", "verify", "diff", "export", "prune", "rewind", "fork", "rehearse")
+_COMMANDS = (
+    "inspect",
+    "list",
+    "verify",
+    "diff",
+    "export",
+    "prune",
+    "repair",
+    "rewind",
+    "fork",
+    "rehearse",
+)
 
 
 class _Commands(click.Group):

@@ -4,7 +4,9 @@ import warnings
 from contextlib import suppress
 
 from snapshot.errors import CorruptError, SnapshotWarning
+from snapshot.storage import healing
 from snapshot.storage.backends.base import Backend
+from snapshot.storage.damage import damaged_packs
 from snapshot.storage.format import file_names
 from snapshot.storage.leases import list_leases
 from snapshot.storage.listing import SnapshotListing
@@ -17,12 +19,25 @@ _REMEMBERED_STORES = 8
 
 _usage_by_store: dict[Backend, tuple[bytes, PackUsage]] = {}
 """For the stores last saved to: the seal of that save, and the snapshots that it left."""
+_past_healing: dict[Backend, set[str]] = {}
+"""The damaged packs that this process has failed to heal."""
 
 
 def before_save(listing: SnapshotListing) -> None:
     """Clear what killed saves left, which may be what is filling the disk."""
     with suppress(OSError):
         _clear_leftovers(listing, newest=0)
+
+
+def heal(listing: SnapshotListing, has_copies: bool) -> healing.Healing | None:
+    """After a commit. `has_copies` says that it has written afresh what lay in damaged packs."""
+    backend, outcome = listing.backend, None
+    with suppress(OSError):
+        if damaged_packs(backend) - (set() if has_copies else _past_healing.get(backend, set())):
+            outcome = healing.heal_marked(listing)
+            healed = {chunk.pack.name for chunk in outcome.healed} if outcome else set()
+            _past_healing[backend] = damaged_packs(backend) - healed
+    return outcome
 
 
 def after_commit(

@@ -1,8 +1,10 @@
 """Turns a failed read into an error that names the damaged file, and marks damaged packs."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 
 from snapshot import _native
 from snapshot.errors import CorruptError, SnapshotError
@@ -11,6 +13,9 @@ from snapshot.storage.errors import Malformed, Vanished
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import HEADER_BYTES
 from snapshot.storage.format.manifest import Pack
+
+UNREADABLE = "is unreadable: the disk gives an I/O error each time"
+_REREAD_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,17 @@ class SnapshotFile:
             if isinstance(error, SnapshotError):
                 raise
             raise self._explain(error, packs) from None
+        except OSError as error:
+            raise self._explain(self._as_damage(error, packs), packs) from None
+
+    def _as_damage(self, error: OSError, packs: Sequence[Pack]) -> Exception:
+        """Raises `error` itself, unless it is that of a file which stays unreadable."""
+        files = [file_names.pack(pack.name) for pack in packs] if self.in_store else []
+        for number, name in enumerate([*files, self.name]):
+            if is_lasting(self.backend, name, error):
+                is_pack = number < len(files)
+                return _native.PackDamage(number, UNREADABLE) if is_pack else Malformed(UNREADABLE)
+        raise error
 
     def is_blamed(self, error: CorruptError) -> bool:
         """Whether `explaining` raised this for damage to this snapshot of a store."""
@@ -70,6 +86,25 @@ class SnapshotFile:
             return self.backend.read(self.name, 0, HEADER_BYTES).endswith(self.seal)
         except FileNotFoundError:
             return False
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return True
+
+
+def is_lasting(backend: Backend, name: str, error: OSError) -> bool:
+    """Whether that is an I/O error of this local file, and a second reading meets one too."""
+    path = backend.locate(name)
+    is_its = str(error.filename) == path or str(error.filename).startswith(f"{path}/")
+    if backend.remote or error.errno != errno.EIO or not is_its:
+        return False
+    try:
+        for offset in count(0, _REREAD_BYTES):
+            if not backend.read(name, offset, _REREAD_BYTES):
+                break
+    except OSError as again:
+        return again.errno == errno.EIO
+    return False
 
 
 def record_damage(backend: Backend, pack: Pack) -> None:

@@ -1,6 +1,7 @@
 """Deduplication: which chunks of the newest snapshot a save may point to instead of writing.
 
-Planning that also scrubs a share of the old chunks, and repacks those in packs of much waste.
+Planning that also scrubs a share of the old chunks, and repacks those in packs that are small
+or mostly waste.
 """
 
 import errno
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from snapshot import _native
 from snapshot.errors import CorruptError
 from snapshot.storage.backends.base import Backend
+from snapshot.storage.blobs import CHUNK_BYTES
 from snapshot.storage.damage import damaged_packs, record_damage
 from snapshot.storage.format import file_names
 from snapshot.storage.stored_snapshot import StoredSnapshot
@@ -21,6 +23,8 @@ _MOST_SCRUB = 64 << 20
 
 _WHOLE_PACK = 2**63
 _NEGLIGIBLE_WASTE = 1 << 20
+_TIERS = ((64 << 10, 4), (CHUNK_BYTES, 16))
+"""For each tier of small packs: its limit in live bytes, and after how many saves it is merged."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class DedupPlan:
     pack_count: int
     repack: tuple[tuple[int, int], ...]
     """Pack numbers, each with how many of its live bytes to write afresh."""
+    has_damage: bool = False
 
     def index(self, backend: Backend) -> _native.ChunkIndex | None:
         try:
@@ -51,8 +56,8 @@ def plan_dedup(base: StoredSnapshot) -> DedupPlan | None:
         return None
     live = {number: used for number, (used, _) in table.usage().items()}
     damaged = _scrub(base, table, sum(live.values()))
-    repack = _to_repack(base, live) | dict.fromkeys(damaged, _WHOLE_PACK)
-    return DedupPlan(base.id, len(base.summary.packs), tuple(repack.items()))
+    repack = _to_repack(base, live) | dict.fromkeys([*_to_merge(base, live), *damaged], _WHOLE_PACK)
+    return DedupPlan(base.id, len(base.summary.packs), tuple(repack.items()), bool(damaged))
 
 
 def _scrub(base: StoredSnapshot, table: _native.ChunkTable, live_bytes: int) -> list[int]:
@@ -103,3 +108,17 @@ def _to_repack(base: StoredSnapshot, live: Mapping[int, int]) -> dict[int, int]:
         budget -= moves[number]
         waste -= sizes[number] - live[number]
     return moves
+
+
+def _to_merge(base: StoredSnapshot, live: Mapping[int, int]) -> list[int]:
+    """An append-only history would otherwise keep a pack of each save in use, for ever.
+
+    This counts saves and not packs: each process writes its own, so those of one save stay apart.
+    """
+    merged, least = [], 0
+    for limit, most_saves in _TIERS:
+        tier = [number for number, size in live.items() if least <= size < limit]
+        saves = {file_names.first_id(base.summary.packs[number].name) for number in tier}
+        merged += tier if len(saves) >= most_saves else []
+        least = limit
+    return merged

@@ -7,7 +7,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from snapshot.errors import CorruptError, SnapshotWarning
+from snapshot.storage import healing
+from snapshot.storage.damage import damaged_packs
 from snapshot.storage.errors import NewerFormat, Vanished
+from snapshot.storage.format import file_names
+from snapshot.storage.leases import list_leases
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.stored_snapshot import StoredSnapshot
 
@@ -31,7 +35,7 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
     for id in listing.history_from(newest):
         try:
             stored = _open(listing, id, newest)
-            value = load(stored)
+            value = _load_healing(listing, stored, load)
         except NewerFormat:
             raise
         except CorruptError as error:
@@ -40,11 +44,56 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
         if damage:
             verdict = f"Fell back to step {stored.step} (snapshot {id}), the newest whole one."
             warnings.warn(_report(damage, verdict), SnapshotWarning, stacklevel=5)
+        _warn_of_lost_manifests(listing, newest, stored)
         return value
     if not damage:
         raise listing.no_snapshot()
-    verdict = f"{listing.backend.locate()} holds no whole snapshot. To start afresh, move it away."
+    verdict = (
+        f"{listing.backend.locate()} holds no whole snapshot. `snapshot repair` says which of its "
+        "values are left. To start afresh, move it away."
+    )
     raise CorruptError(_report(damage, verdict))
+
+
+def _load_healing(
+    listing: SnapshotListing, stored: StoredSnapshot, load: Callable[[StoredSnapshot], T]
+) -> T:
+    """Damage that is known is looked at first, since a load may start many actors."""
+
+    def attempt() -> T:
+        stored.verify_packs(damaged_packs(listing.backend))
+        return load(stored)
+
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return attempt()
+        except CorruptError as error:
+            outcome = stored.origin.is_blamed(error) and healing.heal_marked(listing)
+            packs = set(stored.summary.packs)
+            if not (outcome and any(chunk.pack in packs for chunk in outcome.healed)):
+                raise
+            warnings.warn(f"{error}. It is healed now.", SnapshotWarning, stacklevel=6)
+    return attempt()
+
+
+def _warn_of_lost_manifests(listing: SnapshotListing, newest: int, stored: StoredSnapshot) -> None:
+    """A save's packs have a lease until its manifest exists. These have neither."""
+    backend = listing.backend
+    drafts = filter(file_names.DRAFT_NAME.fullmatch, backend.list(file_names.PACKS))
+    later = {draft for draft in drafts if file_names.first_id(draft) > newest}
+    if later:
+        leases = list_leases(backend, newest)
+        later -= {lease.draft for lease in (*leases.live, *leases.lapsed)}
+    later = {draft for draft in later if backend.list(file_names.pack(draft))}
+    if later and listing.newest_id() == newest:
+        highest = max(map(file_names.first_id, later))
+        warnings.warn(
+            f"{backend.locate()} has data of saves up to id {highest}, "
+            f"but its manifests end at id {newest}, so the run resumes from step {stored.step}. If "
+            f"the store is an unfinished copy, stop the run and copy {file_names.MANIFESTS}/ again",
+            SnapshotWarning,
+            stacklevel=6,
+        )
 
 
 def _open(listing: SnapshotListing, id: int, newest: int) -> StoredSnapshot:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from snapshot.core.location import Location
 from snapshot.core.validate import whole
 from snapshot.errors import CorruptError, SnapshotWarning
-from snapshot.storage import auto_prune, fallback, rewind
+from snapshot.storage import auto_prune, fallback, healing, rewind
 from snapshot.storage.backends.base import Backend, each
 from snapshot.storage.backends.by_scheme import backend_around, backend_at
 from snapshot.storage.blobs import Progress
@@ -119,6 +119,12 @@ class Repository:
         ):
             parts = draft.write_handle.write(source.streams(), progress)
             return draft.commit(parts, contents, step=source.step, metadata=source.metadata)
+
+    def heal(self, advance: Callable[[int], None] = lambda nbytes: None) -> healing.Healing:
+        """Check every chunk that is in use, and mend the bad ones of which there is a copy."""
+        if not self.newest_id():
+            raise self._listing.no_snapshot()
+        return healing.heal(self._listing, None, advance)
 
     def load_newest_whole(self, load: Callable[[StoredSnapshot], T]) -> T:
         """Call `load` on the newest snapshot, and on older ones for as long as it finds damage."""

@@ -1,6 +1,6 @@
 """A committed snapshot. Opening one reads its summary; the rest is read when it is needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -11,7 +11,7 @@ from snapshot import _native
 from snapshot.errors import CorruptError
 from snapshot.storage.backends.base import Backend
 from snapshot.storage.blobs import Progress
-from snapshot.storage.damage import SnapshotFile
+from snapshot.storage.damage import UNREADABLE, SnapshotFile, is_lasting
 from snapshot.storage.errors import Malformed, NewerFormat
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import (
@@ -50,12 +50,21 @@ class StoredSnapshot:
 
     @classmethod
     def open_file(cls, backend: Backend, name: str) -> Self:
-        return cls._parse(backend, name, None, *backend.read_start(name, _FIRST_READ))
+        return cls._open(backend, name, None)
 
     @classmethod
     def open_manifest(cls, backend: Backend, id: int) -> Self:
-        name = file_names.manifest(id)
-        return cls._parse(backend, name, id, *backend.read_start(name, _FIRST_READ))
+        return cls._open(backend, file_names.manifest(id), id)
+
+    @classmethod
+    def _open(cls, backend: Backend, name: str, id: int | None) -> Self:
+        try:
+            start = backend.read_start(name, _FIRST_READ)
+        except OSError as error:
+            if not is_lasting(backend, name, error):
+                raise
+            raise CorruptError(f"{_subject(backend, name, id)} {UNREADABLE}") from None
+        return cls._parse(backend, name, id, *start)
 
     @classmethod
     def of_manifest(cls, backend: Backend, id: int, manifest: bytes, name: str = "") -> Self:
@@ -64,14 +73,13 @@ class StoredSnapshot:
 
     @classmethod
     def _parse(cls, backend: Backend, name: str, id: int | None, start: bytes, size: int) -> Self:
-        location = backend.locate(name) if id is None else f"snapshot {id} of {backend.locate()}"
+        location = _location(backend, name, id)
         try:
             header = FileHeader.decode(start, size)
         except UnknownVersion as error:
             raise NewerFormat(f"{location} {error}") from None
         except Malformed as error:
-            subject = location if id is None else f"{location} is damaged: {name}"
-            raise CorruptError(f"{subject} {error}") from None
+            raise CorruptError(f"{_subject(backend, name, id)} {error}") from None
         origin = SnapshotFile(backend, name, id is not None, location, header.seal)
         with origin.explaining():
             summary = Summary.decode(_read_section(origin, header.summary, start))
@@ -173,6 +181,14 @@ class StoredSnapshot:
             if advance:
                 advance(1 / turns)
 
+    def verify_packs(self, names: Collection[str]) -> None:
+        """Only its chunks in these packs of its store."""
+        others = [n for n, pack in enumerate(self._packs) if pack.name not in names]
+        if len(others) < len(self._packs):
+            table = self.chunk_table().without(others)
+            with self.origin.explaining(self._packs):
+                self.origin.source(self._packs).verify(table, None)
+
     @cached_property
     def _packs(self) -> Sequence[Pack]:
         if self.origin.in_store:
@@ -200,6 +216,15 @@ class StoredSnapshot:
             if number >= len(self._packs) or end > self._packs[number].size:
                 raise Malformed("is malformed: a chunk lies outside the packs that it lists")
         return list(usage)
+
+
+def _location(backend: Backend, name: str, id: int | None) -> str:
+    return backend.locate(name) if id is None else f"snapshot {id} of {backend.locate()}"
+
+
+def _subject(backend: Backend, name: str, id: int | None) -> str:
+    """The start of a sentence that says what is wrong with the file."""
+    return _location(backend, name, id) + ("" if id is None else f" is damaged: {name}")
 
 
 def _read_section(origin: SnapshotFile, section: Section, start: bytes) -> bytes:

@@ -16,6 +16,7 @@ from snapshot.storage.format.header import HEADER_BYTES, encode_header
 from snapshot.storage.format.labels import check_step
 from snapshot.storage.format.lineage import Lineage
 from snapshot.storage.format.manifest import Pack, Part, Summary, check_commit, encode_sections
+from snapshot.storage.healing import Healing
 from snapshot.storage.leases import LEASE_COMMITS, Lease
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.retention import Retention
@@ -41,6 +42,8 @@ class StoreDraft:
         self._ended = False
         self._in_doubt = False
         """Whether a manifest that names this draft's packs exists, or may yet appear."""
+        self.healing: Healing | None = None
+        """After the commit, what it did about damage that was known."""
         try:
             newest = listing.newest_id()
             self._name = file_names.draft(newest, self._token)
@@ -90,6 +93,8 @@ class StoreDraft:
         if not damaged_packs(self._backend).isdisjoint(pack.name for pack in packs):
             raise self._stale("chunks that it reuses were found damaged meanwhile")
         stored, previous = self._commit(parts, packs, contents, step, metadata)
+        reuse = self.write_handle.reuse
+        self.healing = auto_prune.heal(self._listing, has_copies=bool(reuse and reuse.has_damage))
         auto_prune.after_commit(self._listing, self._retention, stored, previous)
         return stored
 

@@ -166,6 +166,26 @@ def without_locks(folder):
     return " ".join(map(str, reachable))
 
 
+def bad_sector(folder, suffix):
+    place = LocalPlace(folder)
+    store = place.store(keep_last=3)
+    for step in range(3):
+        save(store, noise(100 * KIB, step), step=step)
+    path, seen = str(folder / place.names(suffix)[-1]).encode(), []
+    shim.fault_reads(path, 1)
+    try:
+        store.load_newest_whole(load)
+    except OSError:
+        seen.append("OSError")
+    shim.fault_reads(path, 10**9)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        seen.append(store.load_newest_whole(lambda stored: load(stored) and stored.step))
+        for step in range(3, 23):
+            save(store, noise(100 * KIB, step), step=step)
+    assert "is unreadable" in str(caught[0].message)
+    return " ".join(map(str, [*seen, *(stored.step for stored in store.list())]))
+
+
 if __name__ == "__main__":
     name, folder, *arguments = sys.argv[1:]
     print(globals()[name](Path(folder).resolve(), *arguments))

@@ -31,6 +31,34 @@ void fault_refuse(const char *call, int error) {
     refused_errno = error;
 }
 
+static char unreadable[4096];
+static atomic_int failing_reads;
+
+/* So many reads of the file at this path fail. */
+void fault_reads(const char *path, int count) {
+    snprintf(unreadable, sizeof unreadable, "%s", path);
+    failing_reads = count;
+}
+
+static int is_unreadable(int fd) {
+    char link[64], target[4096] = "";
+    if (failing_reads <= 0) return 0;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    if (readlink(link, target, sizeof target - 1) < 0 || strcmp(target, unreadable)) return 0;
+    failing_reads--;
+    return errno = EIO;
+}
+
+ssize_t read(int fd, void *p, size_t n) {
+    if (is_unreadable(fd)) return -1;
+    return ((ssize_t(*)(int, void *, size_t))dlsym(RTLD_NEXT, "read"))(fd, p, n);
+}
+
+ssize_t pread64(int fd, void *p, size_t n, off64_t at) {
+    if (is_unreadable(fd)) return -1;
+    return ((ssize_t(*)(int, void *, size_t, off64_t))dlsym(RTLD_NEXT, "pread64"))(fd, p, n, at);
+}
+
 void fault_trace(int fd) { trace_fd = fd; }
 
 static int fails(const char *call, int fd, const char *path) {

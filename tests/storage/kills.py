@@ -12,11 +12,11 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from snapshot.storage import Repository, Retention, auto_prune, begin_file, open_snapshot
+from snapshot.storage import Repository, Retention, auto_prune, begin_file, healing, open_snapshot
 from tests.storage.places import KIB, LocalPlace, load, noise, steps
 
 VERDICT = "no acknowledged save was lost"
-PHASES = ("begin", "write", "commit", "prune", "single file")
+PHASES = ("begin", "write", "commit", "prune", "repair", "single file")
 KEEP_LAST, KEEP_EVERY = 2, 200
 
 board = mmap.mmap(-1, 24)
@@ -29,7 +29,19 @@ def post(slot, value):
 
 def state(step):
     """One blob never changes, and the others every few steps, so packs are shared and die."""
-    return [noise(300 * KIB, [period, step // period]) for period in (1, 3, 7, 10**9)]
+    large = [noise(300 * KIB, [period, step // period]) for period in (2, 3, 7, 10**9)]
+    # Each save leaves one of these in a pack of its own, so that packs are merged too.
+    return [*large, *(noise(2 * KIB, [turn, (step + turn) // 12]) for turn in range(12))]
+
+
+def repair(store, stored):
+    """A kill must find each pack whole, so the one that is written again has no real damage."""
+    pack = stored.summary.packs[0]
+    chunks = {
+        each for each in healing.chunks_of(stored, stored.parts()[0].chunks) if each.pack == pack
+    }
+    healing._rewrite(stored.origin.backend, pack, chunks, {(one := next(iter(chunks))): one}, set())
+    assert not store.heal().lost
 
 
 def announce_pruning(after_commit):
@@ -51,8 +63,10 @@ def save_for_ever(folder, step, ready):
             post(0, PHASES.index("write"))
             parts = draft.write_handle.write([blobs])
             post(0, PHASES.index("commit"))
-            draft.commit(parts, {}, step=step)
+            stored = draft.commit(parts, {}, step=step)
         post(1, step)
+        post(0, PHASES.index("repair"))
+        repair(store, stored)
         post(0, PHASES.index("single file"))
         with begin_file(folder / "file") as draft:
             draft.commit(draft.write_handle.write([blobs[:1]]), {}, step=step)

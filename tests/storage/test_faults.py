@@ -96,3 +96,14 @@ def test_random_kills_lose_no_acknowledged_save(tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert kills.VERDICT in done.stdout
+
+
+@pytest.mark.parametrize("suffix", [".pack", ".manifest"])
+def test_a_lasting_read_error_is_damage_and_one_that_passes_is_not(run_scenario, tmp_path, suffix):
+    assert run_scenario("bad_sector", tmp_path, suffix).split() == [
+        "OSError",
+        "1",
+        "20",
+        "21",
+        "22",
+    ]

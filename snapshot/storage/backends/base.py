@@ -60,6 +60,9 @@ class Backend(Protocol):
     def create(self, name: str, data: bytes, scratch: str) -> None:
         """Publish a whole file, durably, or raise `FileExistsError`. May use the name `scratch`."""
 
+    def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:
+        """Put a whole file in the place of another, atomically and durably."""
+
     def delete(self, names: Sequence[str], *, durably: bool = False) -> None:
         """Those that are gone already are no error."""
 

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -76,13 +76,24 @@ class LocalBackend:
         path, scratch_path = self.locate(name), self.locate(scratch)
         make_folder(os.path.dirname(path))
         try:
-            _write(scratch_path, data)
+            _write(scratch_path, [data])
             try:
                 os.link(scratch_path, path)
             except OSError as error:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
                 _create_wrapped(path, data, scratch_path)
+        finally:
+            with suppress(OSError):
+                _delete(scratch_path)
+        sync_folder(os.path.dirname(path))
+
+    def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:
+        path, scratch_path = self.locate(name), self.locate(scratch)
+        make_folder(os.path.dirname(path))
+        try:
+            _write(scratch_path, pieces)
+            os.rename(scratch_path, path)
         finally:
             with suppress(OSError):
                 _delete(scratch_path)
@@ -158,9 +169,9 @@ def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)  # a named pipe would block for ever
 
 
-def _write(path: str, data: bytes) -> None:
+def _write(path: str, pieces: Iterable[bytes]) -> None:
     with naming(path), open(path, "xb") as file:
-        file.write(data)
+        file.writelines(pieces)
         file.flush()
         os.fsync(file.fileno())
 
@@ -169,7 +180,7 @@ def _create_wrapped(path: str, data: bytes, scratch: str) -> None:
     """Renaming a file replaces its target, but renaming a folder onto a full one fails."""
     os.unlink(scratch)
     os.mkdir(scratch)
-    _write(os.path.join(scratch, _WRAPPED), data)
+    _write(os.path.join(scratch, _WRAPPED), [data])
     sync_folder(scratch)
     try:
         os.rename(scratch, path)

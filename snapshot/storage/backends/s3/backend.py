@@ -1,7 +1,7 @@
 """Storage's calls, as S3 requests."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -102,6 +102,10 @@ class S3Backend:
 
     def create(self, name: str, data: bytes, scratch: str) -> None:
         self._send(name, lambda client, key: obstore.put(client, key, data, mode="create"))
+
+    def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:
+        data = b"".join(pieces)
+        self._send(name, lambda client, key: obstore.put(client, key, data))
 
     def delete(self, names: Sequence[str], *, durably: bool = False) -> None:
         if keys := [self._key(name) for name in names]:

@@ -1,0 +1,260 @@
+"""Gives a damaged pack back the bytes that it was written with, from good copies of its chunks.
+
+The pack keeps its name and its layout, so every snapshot that uses it is whole again.
+"""
+
+import errno
+import secrets
+import struct
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from snapshot import _native
+from snapshot.errors import CorruptError
+from snapshot.storage.backends.base import Backend
+from snapshot.storage.damage import damaged_packs, record_damage
+from snapshot.storage.errors import NewerFormat
+from snapshot.storage.format import file_names
+from snapshot.storage.format.manifest import Pack
+from snapshot.storage.listing import SnapshotListing
+from snapshot.storage.stored_snapshot import StoredSnapshot
+
+_ENTRY = struct.Struct("<16sQIIIIB")
+_RAW = 0
+_PIECE_BYTES = 8 << 20
+
+
+class Chunk(NamedTuple):
+    """An entry of a chunk table, with its pack in place of a number."""
+
+    hash: bytes
+    offset: int
+    pack: Pack
+    length: int
+    stored_length: int
+    check: int
+    codec: int
+
+    def entry(self) -> bytes:
+        """For a source whose only pack is its own."""
+        return _ENTRY.pack(self.hash, self.offset, 0, *self[3:])
+
+
+def chunks_of(stored: StoredSnapshot, entries: bytes) -> Iterator[Chunk]:
+    packs = stored.summary.packs
+    for hash, offset, number, *rest in _ENTRY.iter_unpack(entries):
+        yield Chunk(hash, offset, packs[number], *rest)
+
+
+@dataclass
+class Healing:
+    """What one attempt found, and what it could do about it."""
+
+    healed: set[Chunk] = field(default_factory=set)
+    lost: set[Chunk] = field(default_factory=set)
+    """The bad chunks of which the store has no good copy."""
+    users: list[StoredSnapshot] = field(default_factory=list)
+    """The snapshots that use a pack with a bad chunk, oldest first."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """By id, why a manifest cannot be read."""
+
+
+def heal(
+    listing: SnapshotListing,
+    names: Collection[str] | None = None,
+    advance: Callable[[int], None] = lambda nbytes: None,
+) -> Healing:
+    """Check the chunks in use of these packs, by default of all, and mend those that are bad."""
+    backend, outcome = listing.backend, Healing()
+    marked = damaged_packs(backend)
+    by_pack: dict[Pack, set[Chunk]] = {}
+    users = []
+    for stored, chunks in _snapshots(listing, names, outcome.unreadable):
+        users.append(replace(stored))  # Without its tables, which are large.
+        for chunk in chunks:
+            by_pack.setdefault(chunk.pack, set()).add(chunk)
+
+    bad: dict[Pack, set[Chunk]] = {}
+    for pack, in_use in by_pack.items():
+        if found := _bad_among(backend, pack, in_use):
+            bad[pack] = found
+        advance(pack.size)
+    # A pruner deletes a manifest before its packs, so what has just been pruned is not damage.
+    present = set(listing.ids())
+    users = [stored for stored in reversed(users) if stored.id in present]
+    outcome.users = [stored for stored in users if not bad.keys().isdisjoint(stored.summary.packs)]
+    needed = {pack for stored in outcome.users for pack in stored.summary.packs}
+    bad = {pack: chunks for pack, chunks in bad.items() if pack in needed}
+
+    copies = _find_copies(listing, set[Chunk]().union(*bad.values()))
+    for pack, chunks in bad.items():
+        record_damage(backend, pack)
+        still_bad = chunks
+        if mended := {chunk: copies[chunk] for chunk in chunks & copies.keys()}:
+            _rewrite(backend, pack, by_pack[pack], mended, lost=chunks - mended.keys())
+            still_bad = _bad_among(backend, pack, chunks)
+        outcome.healed |= chunks - still_bad
+        outcome.lost |= still_bad
+    # Outside a repair, a pack that has just been healed stays marked until it passes once more.
+    failed = {chunk.pack for chunk in outcome.lost} if names is None else bad.keys()
+    cleared = {pack.name for pack in by_pack.keys() - failed if pack.name in marked or pack in bad}
+    backend.delete([file_names.damage_mark(name) for name in sorted(cleared)])
+    return outcome
+
+
+def _snapshots(
+    listing: SnapshotListing, names: Collection[str] | None, unreadable: dict[int, str]
+) -> Iterator[tuple[StoredSnapshot, set[Chunk]]]:
+    """Newest first, those that use any of these packs, each with its chunks in them."""
+    for id in reversed(listing.ids()):
+        try:
+            stored = listing.open(id)
+            packs = stored.summary.packs
+            others = [n for n, p in enumerate(packs) if names is not None and p.name not in names]
+            if names is None or len(others) < len(packs):
+                _ = stored.contents
+                table = stored.chunk_table().without(others)
+                entries = table.renumbered({number: number for number in range(len(packs))})
+                yield stored, set(chunks_of(stored, entries))
+        except FileNotFoundError:
+            continue
+        except NewerFormat:
+            raise
+        except CorruptError as error:
+            unreadable[id] = str(error)
+
+
+def _bad_among(backend: Backend, pack: Pack, chunks: Collection[Chunk]) -> set[Chunk]:
+    """By halves, since most of a damaged pack is good."""
+    source, ordered = backend.source([file_names.pack(pack.name)]), sorted(chunks, key=_offset)
+
+    def search(some: list[Chunk]) -> set[Chunk]:
+        with _unless_damaged():
+            source.verify(_native.ChunkTable(b"".join(map(Chunk.entry, some))), None)
+            return set()
+        half = len(some) // 2
+        return search(some[:half]) | search(some[half:]) if half else set(some)
+
+    return search(ordered) if backend.size(file_names.pack(pack.name)) else set(chunks)
+
+
+def _offset(chunk: Chunk) -> int:
+    return chunk.offset
+
+
+@contextmanager
+def _unless_damaged() -> Iterator[None]:
+    try:
+        yield
+    except (_native.PackDamage, FileNotFoundError):
+        pass
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+
+
+def _find_copies(listing: SnapshotListing, bad: set[Chunk]) -> dict[Chunk, Chunk]:
+    """For each bad chunk that has one, a good chunk from which its stored bytes can be made."""
+    wanted: dict[bytes, set[Chunk]] = {}
+    for chunk in bad:
+        wanted.setdefault(chunk.hash, set()).add(chunk)
+    copies: dict[Chunk, Chunk] = {}
+    tried = set(bad)
+    for _, chunks in _snapshots(listing, None, {}) if bad else ():
+        for copy in chunks - tried:
+            if copy.hash in wanted:
+                tried.add(copy)
+                for chunk in wanted[copy.hash] - copies.keys():
+                    if _stored_bytes(listing.backend, copy, chunk) is not None:
+                        copies[chunk] = copy
+        if len(copies) == len(bad):
+            break
+    return copies
+
+
+def _stored_bytes(backend: Backend, copy: Chunk, chunk: Chunk) -> bytes | None:
+    """Those of `chunk`. Its copy may be stored in another way, as with `compress=False`."""
+    name = file_names.pack(copy.pack.name)
+    with _unless_damaged():
+        if copy[3:] == chunk[3:]:
+            data = backend.read(name, copy.offset, copy.stored_length)
+        else:
+            table = _native.ChunkTable(copy.entry())
+            data = backend.source([name]).read_bytes(table, 0, copy.length, None)
+            data = data if chunk.codec == _RAW else _compressed(data)
+        return data if _is_whole(chunk, data) else None
+    return None
+
+
+class _Collector(bytearray):
+    """A sink that keeps what it is given."""
+
+    def put(self, data: bytes) -> tuple[int, int]:
+        self.extend(data)
+        return 0, len(self) - len(data)
+
+    def finish(self) -> list[int]:
+        return [len(self)]
+
+
+def _compressed(data: bytes) -> bytes:
+    sink = _native.Sink.remote(stored := _Collector())
+    writer = _native.Writer(sink, None, threads=1, compress=True, staged=False, first_pack=0)
+    writer.add([[memoryview(data)]], None)
+    writer.finish(None)
+    return bytes(stored)
+
+
+def _rewrite(
+    backend: Backend, pack: Pack, in_use: set[Chunk], copies: dict[Chunk, Chunk], lost: set[Chunk]
+) -> None:
+    """As a new file that takes its place, since a bad sector may refuse a write too."""
+    name = file_names.pack(pack.name)
+
+    def old(start: int, stop: int) -> Iterator[bytes]:
+        for at in range(start, stop, _PIECE_BYTES):
+            data, length = b"", min(_PIECE_BYTES, stop - at)
+            with _unless_damaged():
+                data = backend.read(name, at, length)
+            yield data.ljust(length, b"\0")
+
+    def pieces() -> Iterator[bytes]:
+        """Chunk by chunk, so that what cannot be read spoils no neighbour."""
+        end = 0
+        for chunk in sorted(in_use, key=_offset):
+            if chunk.offset < end:
+                continue
+            yield from old(end, chunk.offset)
+            end = chunk.offset + chunk.stored_length
+            if chunk in copies:
+                data = _stored_bytes(backend, copies[chunk], chunk)
+            else:
+                data = b"".join(old(chunk.offset, end))
+            if data is None or not (chunk in copies or chunk in lost or _is_whole(chunk, data)):
+                raise OSError(errno.EIO, "A chunk has failed while its pack was healed", name)
+            yield data
+        yield from old(end, pack.size)
+
+    folder = name.rpartition("/")[0]
+    leftovers = [each for each in backend.list(folder) if each.startswith("heal")]
+    backend.delete([f"{folder}/{each}" for each in leftovers])
+    letters = "".join(secrets.choice("abcdefghijklmnop") for _ in range(16))
+    backend.replace(name, pieces(), f"{folder}/heal{letters}.tmp")
+
+
+def _is_whole(chunk: Chunk, data: bytes) -> bool:
+    with _unless_damaged():
+        source = _native.Source.remote(lambda pack, offset, length: data[:length], 1)
+        source.verify(_native.ChunkTable(chunk.entry()), None)
+        return True
+    return False
+
+
+def heal_marked(listing: SnapshotListing) -> Healing | None:
+    """Where that is housekeeping, which a store that is full or read-only must not make fail."""
+    with suppress(OSError):
+        if marked := damaged_packs(listing.backend):
+            return heal(listing, marked)
+    return None

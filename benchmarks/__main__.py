@@ -13,6 +13,7 @@ MODULES = (
     "shared_table",
     "actors",
     "rollback",
+    "redundancy",
     "copy_state",
     "program_state",
     "replay",

@@ -32,6 +32,12 @@ class ChunkTable:
     def index(self, repack: Mapping[int, int]) -> ChunkIndex:
         """The chunks to reuse. `repack` leaves out that many bytes of some packs."""
 
+PARITY_REACH: int
+"""All that `rebuild_chunk` needs lies within this many bytes of the chunk's start."""
+
+def rebuild_chunk(entry: _Buffer, region: _Buffer, at: int) -> bytes | None:
+    """The stored bytes of the chunk at `at` in a region of a pack: as they are, or from parity."""
+
 class ChunkIndex:
     """Stored chunks by hash."""
 
@@ -60,6 +66,7 @@ class Writer:
         compress: bool,
         staged: bool,
         first_pack: int,
+        parity: bool = False,
     ) -> None: ...
     def add(self, runs: Sequence[Sequence[Any]], progress: _Progress) -> list[int]:
         """Take in runs of buffers or `(buffer, key, stamps)`; return each run's count of chunks."""

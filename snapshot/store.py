@@ -45,6 +45,7 @@ class Store:
             `("loss", 2, "min")` the two lowest.
         max_bytes: Drop the oldest until the store is no larger than this.
         compress: Whether to compress the chunks that a sample says will shrink.
+        redundancy: Whether to write parity, with which one bad sector in a pack loses nothing.
     """
 
     def __init__(
@@ -56,11 +57,12 @@ class Store:
         keep_best: tuple[str, int] | tuple[str, int, str] | None = None,
         max_bytes: int | None = None,
         compress: bool = True,
+        redundancy: bool = False,
     ) -> None:
         self.path = redirection.of_store(location.resolve(path))
         self._retention = Retention(keep_last, keep_every, keep_best, max_bytes)
-        self._compress = compress
-        self._open = OpenStore(self, Repository(self.path, self._retention, compress=compress))
+        self._writing = {"compress": compress, "redundancy": redundancy}
+        self._open = OpenStore(self, Repository(self.path, self._retention, **self._writing))
         self._has_range = False
 
     def save(
@@ -310,7 +312,7 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A saved object may hold its own store, which may have moved by the time of the load."""
-        settings = {**vars(self._retention), "compress": self._compress}
+        settings = {**vars(self._retention), **self._writing}
         own = (at_work := working.get()) is not None and at_work.path == self.path
         return self._revive, (self.path, settings, own)
 

@@ -1,18 +1,23 @@
 """Turns a failed read into an error that names the damaged file, and marks damaged packs."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
+from typing import TypeVar
 
 from snapshot import _native
+from snapshot.core.log import log
 from snapshot.errors import CorruptError, SnapshotError
+from snapshot.storage import parity
 from snapshot.storage.backends.base import Backend
 from snapshot.storage.errors import Malformed, Vanished
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import HEADER_BYTES
 from snapshot.storage.format.manifest import Pack
+
+T = TypeVar("T")
 
 UNREADABLE = "is unreadable: the disk gives an I/O error each time"
 _REREAD_BYTES = 8 << 20
@@ -30,6 +35,7 @@ class SnapshotFile:
     """The snapshot, as messages name it."""
     seal: bytes
     """The end of its header, by which it is told from a file that took its place."""
+    has_parity: bool = False
 
     def reachable(self) -> bool:
         header = self.backend.probe(self.name, HEADER_BYTES)
@@ -39,6 +45,29 @@ class SnapshotFile:
         """A single file is its own only pack."""
         files = [file_names.pack(pack.name) for pack in packs] if self.in_store else [self.name]
         return self.backend.source(files)
+
+    def read(
+        self,
+        packs: Sequence[Pack],
+        table: _native.ChunkTable,
+        source: _native.Source,
+        operation: Callable[[_native.Source], T],
+    ) -> T:
+        """`operation(source)`, and if that meets damage, again with the help of parity."""
+        with self.explaining(packs):
+            try:
+                return operation(source)
+            except (_native.PackDamage, OSError) as error:
+                if not self.has_parity or getattr(error, "errno", errno.EIO) != errno.EIO:
+                    raise
+                with suppress(_native.PackDamage):
+                    return operation(parity.mending_source(self.backend, packs, table, self._note))
+                raise
+
+    def _note(self, pack: Pack) -> None:
+        record_damage(self.backend, pack)
+        name = self.backend.locate(file_names.pack(pack.name))
+        log.warning("%s is damaged, and was read from its parity; a repair will heal it", name)
 
     @contextmanager
     def explaining(self, packs: Sequence[Pack] = ()) -> Iterator[None]:

@@ -5,15 +5,21 @@ The pack keeps its name and its layout, so every snapshot that uses it is whole 
 
 import errno
 import secrets
-import struct
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from snapshot import _native
 from snapshot.errors import CorruptError
+from snapshot.storage import parity
 from snapshot.storage.backends.base import Backend
+from snapshot.storage.chunks import (
+    Chunk,
+    chunks_of,
+    is_whole,
+    read_past_errors,
+    unless_damaged,
+)
 from snapshot.storage.damage import damaged_packs, record_damage
 from snapshot.storage.errors import NewerFormat
 from snapshot.storage.format import file_names
@@ -21,31 +27,8 @@ from snapshot.storage.format.manifest import Pack
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.stored_snapshot import StoredSnapshot
 
-_ENTRY = struct.Struct("<16sQIIIIB")
 _RAW = 0
 _PIECE_BYTES = 8 << 20
-
-
-class Chunk(NamedTuple):
-    """An entry of a chunk table, with its pack in place of a number."""
-
-    hash: bytes
-    offset: int
-    pack: Pack
-    length: int
-    stored_length: int
-    check: int
-    codec: int
-
-    def entry(self) -> bytes:
-        """For a source whose only pack is its own."""
-        return _ENTRY.pack(self.hash, self.offset, 0, *self[3:])
-
-
-def chunks_of(stored: StoredSnapshot, entries: bytes) -> Iterator[Chunk]:
-    packs = stored.summary.packs
-    for hash, offset, number, *rest in _ENTRY.iter_unpack(entries):
-        yield Chunk(hash, offset, packs[number], *rest)
 
 
 @dataclass
@@ -88,7 +71,10 @@ def heal(
     needed = {pack for stored in outcome.users for pack in stored.summary.packs}
     bad = {pack: chunks for pack, chunks in bad.items() if pack in needed}
 
-    copies = _find_copies(listing, set[Chunk]().union(*bad.values()))
+    with_parity = {
+        p for each in outcome.users if each.summary.has_parity for p in each.summary.packs
+    }
+    copies = _find_copies(listing, set[Chunk]().union(*bad.values()), with_parity)
     for pack, chunks in bad.items():
         record_damage(backend, pack)
         still_bad = chunks
@@ -117,7 +103,7 @@ def _snapshots(
                 _ = stored.contents
                 table = stored.chunk_table().without(others)
                 entries = table.renumbered({number: number for number in range(len(packs))})
-                yield stored, set(chunks_of(stored, entries))
+                yield stored, set(chunks_of(packs, entries))
         except FileNotFoundError:
             continue
         except NewerFormat:
@@ -131,7 +117,7 @@ def _bad_among(backend: Backend, pack: Pack, chunks: Collection[Chunk]) -> set[C
     source, ordered = backend.source([file_names.pack(pack.name)]), sorted(chunks, key=_offset)
 
     def search(some: list[Chunk]) -> set[Chunk]:
-        with _unless_damaged():
+        with unless_damaged():
             source.verify(_native.ChunkTable(b"".join(map(Chunk.entry, some))), None)
             return set()
         half = len(some) // 2
@@ -144,25 +130,23 @@ def _offset(chunk: Chunk) -> int:
     return chunk.offset
 
 
-@contextmanager
-def _unless_damaged() -> Iterator[None]:
-    try:
-        yield
-    except (_native.PackDamage, FileNotFoundError):
-        pass
-    except OSError as error:
-        if error.errno != errno.EIO:
-            raise
+def _find_copies(
+    listing: SnapshotListing, bad: set[Chunk], with_parity: set[Pack]
+) -> dict[Chunk, Chunk]:
+    """For each bad chunk that has one, a good chunk from which its stored bytes can be made.
 
-
-def _find_copies(listing: SnapshotListing, bad: set[Chunk]) -> dict[Chunk, Chunk]:
-    """For each bad chunk that has one, a good chunk from which its stored bytes can be made."""
+    One that its pack's parity gives back stands for itself.
+    """
     wanted: dict[bytes, set[Chunk]] = {}
     for chunk in bad:
         wanted.setdefault(chunk.hash, set()).add(chunk)
-    copies: dict[Chunk, Chunk] = {}
+    copies = {
+        chunk: chunk
+        for chunk in bad
+        if chunk.pack in with_parity and parity.rebuilt(listing.backend, chunk)
+    }
     tried = set(bad)
-    for _, chunks in _snapshots(listing, None, {}) if bad else ():
+    for _, chunks in _snapshots(listing, None, {}) if len(copies) < len(bad) else ():
         for copy in chunks - tried:
             if copy.hash in wanted:
                 tried.add(copy)
@@ -176,15 +160,17 @@ def _find_copies(listing: SnapshotListing, bad: set[Chunk]) -> dict[Chunk, Chunk
 
 def _stored_bytes(backend: Backend, copy: Chunk, chunk: Chunk) -> bytes | None:
     """Those of `chunk`. Its copy may be stored in another way, as with `compress=False`."""
+    if copy == chunk:
+        return parity.rebuilt(backend, chunk)
     name = file_names.pack(copy.pack.name)
-    with _unless_damaged():
+    with unless_damaged():
         if copy[3:] == chunk[3:]:
             data = backend.read(name, copy.offset, copy.stored_length)
         else:
             table = _native.ChunkTable(copy.entry())
             data = backend.source([name]).read_bytes(table, 0, copy.length, None)
             data = data if chunk.codec == _RAW else _compressed(data)
-        return data if _is_whole(chunk, data) else None
+        return data if is_whole(chunk, data) else None
     return None
 
 
@@ -215,10 +201,7 @@ def _rewrite(
 
     def old(start: int, stop: int) -> Iterator[bytes]:
         for at in range(start, stop, _PIECE_BYTES):
-            data, length = b"", min(_PIECE_BYTES, stop - at)
-            with _unless_damaged():
-                data = backend.read(name, at, length)
-            yield data.ljust(length, b"\0")
+            yield read_past_errors(backend, pack, at, min(at + _PIECE_BYTES, stop))
 
     def pieces() -> Iterator[bytes]:
         """Chunk by chunk, so that what cannot be read spoils no neighbour."""
@@ -232,7 +215,7 @@ def _rewrite(
                 data = _stored_bytes(backend, copies[chunk], chunk)
             else:
                 data = b"".join(old(chunk.offset, end))
-            if data is None or not (chunk in copies or chunk in lost or _is_whole(chunk, data)):
+            if data is None or not (chunk in copies or chunk in lost or is_whole(chunk, data)):
                 raise OSError(errno.EIO, "A chunk has failed while its pack was healed", name)
             yield data
         yield from old(end, pack.size)
@@ -242,14 +225,6 @@ def _rewrite(
     backend.delete([f"{folder}/{each}" for each in leftovers])
     letters = "".join(secrets.choice("abcdefghijklmnop") for _ in range(16))
     backend.replace(name, pieces(), f"{folder}/heal{letters}.tmp")
-
-
-def _is_whole(chunk: Chunk, data: bytes) -> bool:
-    with _unless_damaged():
-        source = _native.Source.remote(lambda pack, offset, length: data[:length], 1)
-        source.verify(_native.ChunkTable(chunk.entry()), None)
-        return True
-    return False
 
 
 def heal_marked(listing: SnapshotListing) -> Healing | None:

@@ -1,17 +1,19 @@
 """Reads the blobs of one part, in any process."""
 
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 from snapshot import _native
 from snapshot.storage.blobs import ALIGNMENT, CHUNK_BYTES, Buffer, Progress, as_bytes
 from snapshot.storage.damage import SnapshotFile
 from snapshot.storage.format.manifest import Pack, Part
+
+T = TypeVar("T")
 
 _HUGE_PAGE = 2 << 20
 _ARENA_BYTES = 4 * _HUGE_PAGE
@@ -47,8 +49,8 @@ class PartReader:
 
     def read_bytes(self, index: int, progress: Progress | None = None) -> bytes:
         start = self._start(index)
-        with self.origin.explaining(self.packs):
-            return self._source.read_bytes(self._table, start, self.sizes[index], progress)
+        size = self.sizes[index]
+        return self._read(lambda source: source.read_bytes(self._table, start, size, progress))
 
     def read_into(
         self, index: int, target: Buffer, offset: int = 0, progress: Progress | None = None
@@ -66,10 +68,14 @@ class PartReader:
         return [StoredBlob(self, index, size) for index, size in enumerate(self.sizes)]
 
     def _fill(self, targets: list[tuple[int, memoryview]], progress: Progress | None) -> None:
-        with self.origin.explaining(self.packs):
-            self._source.read(self._table, targets, progress)
+        self._read(lambda source: source.read(self._table, targets, progress))
         if progress:
             progress()
+
+    def _read(self, operation: Callable[[_native.Source], T]) -> T:
+        with self.origin.explaining():
+            table = self._table
+        return self.origin.read(self.packs, table, self._source, operation)
 
     def _start(self, index: int) -> int:
         if not 0 <= index < len(self.sizes):

@@ -31,16 +31,21 @@ class Repository:
     """The stored side of a `Store`: begins drafts, and lists, opens and prunes snapshots."""
 
     def __init__(
-        self, path: Location, retention: Retention | None = None, *, compress: bool = True
+        self,
+        path: Location,
+        retention: Retention | None = None,
+        *,
+        compress: bool = True,
+        redundancy: bool = False,
     ) -> None:
         self._listing = SnapshotListing(backend_at(path))
         self._retention = retention or Retention()
-        self._compress = compress
+        self._compress, self._redundancy = compress, redundancy
 
     def begin(self, claim: Claim | None = None) -> StoreDraft:
         """Start a save. Its commit applies retention."""
         auto_prune.before_save(self._listing)
-        return StoreDraft(self._listing, self._retention, self._compress, claim)
+        return StoreDraft(self._listing, self._retention, self._compress, claim, self._redundancy)
 
     def lineage(self) -> Lineage:
         return self._listing.lineage()

@@ -84,7 +84,7 @@ class StoredSnapshot:
         with origin.explaining():
             summary = Summary.decode(_read_section(origin, header.summary, start))
             _check_summary(summary, header, id)
-        return cls(origin, header, summary, start)
+        return cls(replace(origin, has_parity=summary.has_parity), header, summary, start)
 
     def moved(self, name: str) -> Self:
         """A single file that is about to be renamed, with the contents that it has now."""
@@ -173,11 +173,10 @@ class StoredSnapshot:
         _ = self.contents
         for part in range(len(self.summary.parts)):
             self.reader(part)
-        table, source = self.chunk_table(), self.origin.source(self._packs)
+        table = self.chunk_table()
         turns = min(1 + table.total // _BYTES_A_TURN, _MOST_TURNS) if advance else 1
         for turn in range(turns):
-            with self.origin.explaining(self._packs):
-                source.verify(table.share(turn, turns), progress)
+            self._verify(table.share(turn, turns), progress)
             if advance:
                 advance(1 / turns)
 
@@ -185,9 +184,11 @@ class StoredSnapshot:
         """Only its chunks in these packs of its store."""
         others = [n for n, pack in enumerate(self._packs) if pack.name not in names]
         if len(others) < len(self._packs):
-            table = self.chunk_table().without(others)
-            with self.origin.explaining(self._packs):
-                self.origin.source(self._packs).verify(table, None)
+            self._verify(self.chunk_table().without(others), None)
+
+    def _verify(self, table: _native.ChunkTable, progress: Progress | None) -> None:
+        source = self.origin.source(self._packs)
+        self.origin.read(self._packs, table, source, lambda each: each.verify(table, progress))
 
     @cached_property
     def _packs(self) -> Sequence[Pack]:

@@ -33,6 +33,7 @@ class StoreDraft:
         retention: Retention,
         compress: bool,
         claim: Claim | None = None,
+        parity: bool = False,
     ) -> None:
         self._listing, self._backend = listing, listing.backend
         self._retention, self._claim = retention, claim
@@ -52,12 +53,14 @@ class StoreDraft:
             self._backend.make_folder(file_names.pack(self._name))
             self._base = self._checked_base(self._lease)
             reusable = self._base if self._base and self._base.id == self._lease.id else None
+            if reusable and parity and not reusable.summary.has_parity:
+                reusable = None
             reuse = plan_dedup(reusable) if reusable else None
         except BaseException:
             self.close()
             raise
         self._base_packs = reusable.summary.packs if reusable and reuse else ()
-        self.write_handle = StoreWriteHandle(self._backend, self._lease, reuse, compress)
+        self.write_handle = StoreWriteHandle(self._backend, self._lease, reuse, compress, parity)
 
     def __enter__(self) -> Self:
         return self
@@ -92,7 +95,9 @@ class StoreDraft:
         parts, packs = _merge_packs(parts, self._base_packs)
         if not damaged_packs(self._backend).isdisjoint(pack.name for pack in packs):
             raise self._stale("chunks that it reuses were found damaged meanwhile")
-        stored, previous = self._commit(parts, packs, contents, step, metadata)
+        stored, previous = self._commit(
+            parts, packs, contents, step, metadata, self.write_handle.parity
+        )
         reuse = self.write_handle.reuse
         self.healing = auto_prune.heal(self._listing, has_copies=bool(reuse and reuse.has_damage))
         auto_prune.after_commit(self._listing, self._retention, stored, previous)
@@ -100,7 +105,7 @@ class StoreDraft:
 
     def commit_copy(self, original: StoredSnapshot, contents: Mapping[str, Any]) -> StoredSnapshot:
         """Commit the parts of another snapshot of this store, as they lie. This prunes nothing."""
-        labels = original.step, original.metadata
+        labels = original.step, original.metadata, original.summary.has_parity
         return self._commit(original.parts(), original.summary.packs, contents, *labels)[0]
 
     def hold(self, parts: Sequence[Part], contents: Mapping[str, Any], step: int) -> StoredSnapshot:
@@ -108,7 +113,8 @@ class StoreDraft:
         parts, packs = _merge_packs(parts, self._base_packs)
         shapes = tuple(part.shape() for part in parts)
         id, name = self._lease.id + 1, file_names.pack(f"{self._name}/held.tmp")
-        manifest = _manifest(Summary(id, step, id, {}, 0, packs, shapes), contents, parts)
+        summary = Summary(id, step, id, {}, 0, packs, shapes, has_parity=self.write_handle.parity)
+        manifest = _manifest(summary, contents, parts)
         self._backend.create(name, manifest, self._scratch)
         return StoredSnapshot.of_manifest(self._backend, id, manifest, name)
 
@@ -119,6 +125,7 @@ class StoreDraft:
         contents: Mapping[str, Any],
         step: int | None,
         metadata: dict[str, Any],
+        has_parity: bool,
     ) -> tuple[StoredSnapshot, StoredSnapshot | None]:
         """Returns the new snapshot, and the latest readable one before it."""
         shapes = tuple(part.shape() for part in parts)
@@ -131,7 +138,15 @@ class StoreDraft:
             lineage = previous.summary.lineage if previous else Lineage()
             lineage = self._claim.lineage_after(lineage, id) if self._claim else lineage
             summary = Summary(
-                id, label, rising_since, metadata, written, packs, shapes, lineage=lineage
+                id,
+                label,
+                rising_since,
+                metadata,
+                written,
+                packs,
+                shapes,
+                lineage=lineage,
+                has_parity=has_parity,
             )
             if self._publish(id, manifest := _manifest(summary, contents, parts)):
                 break

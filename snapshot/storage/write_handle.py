@@ -28,6 +28,7 @@ class StoreWriteHandle:
     lease: Lease
     reuse: DedupPlan | None
     compress: bool
+    parity: bool = False
 
     def reachable(self) -> bool:
         """Whether this process sees this very draft, and may write to it."""
@@ -71,6 +72,7 @@ class Staged:
                 reuse.index(backend) if reuse else None,
                 threads=thread_count(),
                 compress=write_handle.compress,
+                parity=write_handle.parity,
                 staged=background,
                 first_pack=reuse.pack_count if reuse else 0,
             )

@@ -12,7 +12,15 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from snapshot.storage import Repository, Retention, auto_prune, begin_file, healing, open_snapshot
+from snapshot.storage import (
+    Repository,
+    Retention,
+    auto_prune,
+    begin_file,
+    healing,
+    open_snapshot,
+)
+from snapshot.storage.chunks import chunks_of
 from tests.storage.places import KIB, LocalPlace, load, noise, steps
 
 VERDICT = "no acknowledged save was lost"
@@ -38,9 +46,11 @@ def repair(store, stored):
     """A kill must find each pack whole, so the one that is written again has no real damage."""
     pack = stored.summary.packs[0]
     chunks = {
-        each for each in healing.chunks_of(stored, stored.parts()[0].chunks) if each.pack == pack
+        each
+        for each in chunks_of(stored.summary.packs, stored.parts()[0].chunks)
+        if each.pack == pack
     }
-    healing._rewrite(stored.origin.backend, pack, chunks, {(one := next(iter(chunks))): one}, set())
+    healing._rewrite(stored.origin.backend, pack, chunks, {}, set())
     assert not store.heal().lost
 
 

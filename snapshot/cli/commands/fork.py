@@ -24,7 +24,9 @@ def command(
     source = open_in_store(name, step, id)
     place = redirection.of_store(location.resolve(new))
     with output.progress("copying", None):
-        first = branching.fork(source, Repository(place), reseed)
+        first = branching.fork(
+            source, Repository(place, redundancy=source.summary.has_parity), reseed
+        )
     if as_json:
         output.print_json(SnapshotInfo.of(first))
     else:

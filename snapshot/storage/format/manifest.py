@@ -66,6 +66,8 @@ class Summary:
     created: int = field(default_factory=lambda: time.time_ns() // 1000)
     """Microseconds since 1970, UTC."""
     lineage: Lineage = field(default_factory=Lineage)
+    has_parity: bool = False
+    """Whether all of its packs do."""
 
     def encode(self) -> bytes:
         if excess := self._excess():
@@ -87,6 +89,7 @@ class Summary:
                 parts=tuple((_count(a), _count(b), _count(c)) for a, b, c in fields["parts"]),
                 created=_count(fields["created"], _LAST_MICROSECOND),
                 lineage=Lineage.from_plain(fields.get("lineage")),
+                has_parity=fields.get("has_parity") is True,
             )
         except (KeyError, TypeError, ValueError) as error:
             raise Malformed(f"has a malformed summary: {error!r:.200}") from error

@@ -10,13 +10,14 @@ use memmap2::MmapMut;
 
 use crate::codec::Compressor;
 use crate::parallel::lock;
+use crate::parity::Encoder;
 use crate::{CHUNK_BYTES, Chunk, Codec, Error, Hash, Result, hash, nontemporal};
 
 pub(crate) const WINDOW_BYTES: usize = 4 << 20;
 pub(crate) const SECTOR_BYTES: usize = 512;
 const PAGE_BYTES: usize = 4096;
-/// Room for a lead. Linux aligns a mapping to huge pages only if its length is a multiple of them,
-/// and of the last one no more than a small page is ever touched.
+/// Room for a lead and for parity. Linux aligns a mapping to huge pages only if its length is a
+/// multiple of them, and of the last one only a few small pages are ever touched.
 const MAPPED_BYTES: usize = WINDOW_BYTES + (2 << 20);
 
 /// Fresh pages cost several times what a copy does, so windows are kept for the next save.
@@ -167,8 +168,12 @@ impl Window {
     }
 
     /// Empties the window. Returns its bytes, and its chunks with their offsets into those.
-    pub fn take(&mut self) -> (&[u8], Vec<Chunk>) {
-        let used = self.used();
+    pub fn take(&mut self, parity: Option<&mut Encoder>) -> (&[u8], Vec<Chunk>) {
+        let mut used = self.used();
+        if let Some(encoder) = parity.filter(|_| used > 0) {
+            let (piece, room) = self.memory().split_at_mut(used);
+            used += encoder.write_trailer(piece, room);
+        }
         self.shrunk = 0;
         let chunks = std::mem::take(&mut self.chunks);
         (&self.memory()[..used], chunks)

@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::chunker::{Content, Cut, Cuts};
 use crate::codec::Compressor;
 use crate::parallel::{self, lock};
+use crate::parity::Encoder;
 use crate::window::{self, WINDOW_BYTES, Window};
 use crate::{Blob, Chunk, Hash, Index, Result, Sink, Table, Tick, hash};
 
@@ -18,6 +19,8 @@ const MOST_GUESSES: usize = 31;
 pub struct Options {
     pub threads: usize,
     pub compress: bool,
+    /// Follow each piece that goes to the sink with its parity.
+    pub parity: bool,
     /// Keep copies of the new chunks in memory, and leave all writing to [`Writer::finish`].
     pub staged: bool,
     /// The number that the sink's first pack has in the table; lower ones are the index's.
@@ -36,6 +39,7 @@ struct Shared {
     options: Options,
     index: Arc<Index>,
     sink: Box<dyn Sink>,
+    encoders: Mutex<Vec<Encoder>>,
     /// The new chunks that some worker has taken on, so that equal ones are written once.
     claimed: Mutex<HashSet<Hash>>,
     written: Mutex<HashMap<Hash, Chunk>>,
@@ -60,6 +64,7 @@ impl Writer {
                 options,
                 index,
                 sink,
+                encoders: Mutex::default(),
                 claimed,
                 written,
                 staged,
@@ -190,7 +195,10 @@ impl Shared {
 
     fn write(&self, window: &mut Window) -> Result<()> {
         window.aim_at(self.sink.likely_offset());
-        let (bytes, chunks) = window.take();
+        let spare = || lock(&self.encoders).pop().unwrap_or_default();
+        let mut encoder = self.options.parity.then(spare);
+        let (bytes, chunks) = window.take(encoder.as_mut());
+        lock(&self.encoders).extend(encoder);
         if chunks.is_empty() {
             return Ok(());
         }

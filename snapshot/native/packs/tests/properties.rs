@@ -48,6 +48,7 @@ fn blobs() -> impl Strategy<Value = Vec<Vec<u8>>> {
 
 fn options() -> impl Strategy<Value = Options> {
     (1..4usize, any::<bool>(), any::<bool>()).prop_map(|(threads, compress, staged)| Options {
+        parity: false,
         threads,
         compress,
         staged,
@@ -56,6 +57,7 @@ fn options() -> impl Strategy<Value = Options> {
 }
 
 const PLAIN: Options = Options {
+    parity: false,
     threads: 2,
     compress: true,
     staged: false,

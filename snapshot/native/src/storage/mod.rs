@@ -7,11 +7,26 @@ mod table;
 mod write;
 
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 /// XXH3-128 of a buffer, most significant byte first.
 #[pyfunction]
 fn checksum(data: borrow::Borrowed) -> [u8; 16] {
     packs::hash(data.bytes()).to_be_bytes()
+}
+
+/// The stored bytes of the chunk of this entry, which starts at `at` in a region of its pack.
+#[pyfunction]
+fn rebuild_chunk<'py>(
+    py: Python<'py>,
+    entry: borrow::Borrowed,
+    region: borrow::Borrowed,
+    at: usize,
+) -> PyResult<Option<Bound<'py, PyBytes>>> {
+    let table = packs::Table::decode(entry.bytes()).map_err(errors::to_python)?;
+    let (chunk, region) = (table.chunks().first(), region.bytes());
+    let stored = py.detach(|| packs::rebuild(chunk?, region, at));
+    Ok(stored.map(|bytes| PyBytes::new(py, &bytes)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -21,6 +36,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.py().get_type::<errors::MalformedTable>(),
     )?;
     module.add_function(wrap_pyfunction!(checksum, module)?)?;
+    module.add("PARITY_REACH", packs::PARITY_REACH)?;
+    module.add_function(wrap_pyfunction!(rebuild_chunk, module)?)?;
     module.add_class::<table::ChunkTable>()?;
     module.add_class::<table::ChunkIndex>()?;
     module.add_class::<write::Sink>()?;

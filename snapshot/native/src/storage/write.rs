@@ -111,7 +111,7 @@ impl Writer {
 #[pymethods]
 impl Writer {
     #[new]
-    #[pyo3(signature = (sink, index, *, threads, compress, staged, first_pack))]
+    #[pyo3(signature = (sink, index, *, threads, compress, staged, first_pack, parity = false))]
     fn new(
         sink: &mut Sink,
         index: Option<&ChunkIndex>,
@@ -119,6 +119,7 @@ impl Writer {
         compress: bool,
         staged: bool,
         first_pack: u32,
+        parity: bool,
     ) -> PyResult<Self> {
         let sink = sink
             .0
@@ -128,6 +129,7 @@ impl Writer {
         let options = packs::Options {
             threads,
             compress,
+            parity,
             staged,
             first_pack,
         };

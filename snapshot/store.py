@@ -258,11 +258,18 @@ class Store:
         repository = self._open.settled()
         return branching.infos(repository, repository.list(abandoned))
 
-    def prune(self, *, dry_run: bool = False, abandoned: bool = False) -> Infos:
-        """Apply the limits now, and with `abandoned` remove those too. Returns what goes."""
+    def prune(
+        self, *, dry_run: bool = False, abandoned: bool = False, drafts: bool = False
+    ) -> Infos:
+        """Apply the limits now, as each save does. Returns the snapshots that go.
+
+        Args:
+            abandoned: Also remove the snapshots that rewinds have left behind.
+            drafts: Also free the unfinished saves of other machines. None may be running.
+        """
         redirection.check_writable(self.path)
         repository = self._open.settled()
-        return branching.infos(repository, repository.prune(dry_run, abandoned))
+        return branching.infos(repository, repository.prune(dry_run, abandoned, drafts))
 
     def repair(self) -> RepairReport:
         """Read every chunk in use, heal those that have a good copy, and report the rest."""

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import traceback
 import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,15 +25,18 @@ from snapshot.codec.types.modules import register_transformers_classes
 from snapshot.codec.types.rng import reserve_hook_ids, restore_globals
 from snapshot.codec.unpickler import Unpickler
 from snapshot.core import paths
+from snapshot.core.notices import PACKAGE_FOLDER
 from snapshot.core.program_names import ProgramName
 from snapshot.core.reseeding import KEY as RESEED
 from snapshot.errors import (
+    ROOT,
     CorruptError,
     RestoreError,
     SnapshotError,
     SnapshotWarning,
     UnserializableError,
 )
+from snapshot.inspection.checking import check_stream
 from snapshot.inspection.streams import ParsedStream, parse_alone
 from snapshot.storage import Progress, Vanished
 from snapshot.storage.blobs import Reader
@@ -144,7 +148,14 @@ def decode(
     )
     unpickler = Unpickler(io.BytesIO(data), context)
     located = LoadPaths(unpickler, unmarked, len(reader.sizes), context.header, path)
-    top = _unpickle(unpickler, context, located)
+    try:
+        top = _unpickle(unpickler, context, located)
+    except (RestoreError, MemoryError) as error:
+        if _ran_no_other_code(error.__cause__ or error):
+            check_stream(header, reader, len(externals))
+        raise
+    if type(top) is not dict or not top.keys() >= {"value", "generators"}:
+        raise CorruptError(f"the stream of {path or ROOT} is malformed: it has no value")
     reserve_hook_ids(top.get("next_hook", 0))
     register_transformers_classes()
     context.hooks.add(into)
@@ -156,6 +167,13 @@ def decode(
         roots = {at: decoded.value} | {f"{at}<{name}>": value for name, value in values.items()}
         decoded.after_hooks.append(partial(reseeding.reseed_graphs, roots, seed, into))
     return decoded
+
+
+def _ran_no_other_code(error: BaseException) -> bool:
+    """Then the stream may be at fault, and not today's code."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_ours = all(frame.f_code.co_filename.startswith(PACKAGE_FOLDER) for frame in frames)
+    return is_ours and not isinstance(error, SnapshotError)
 
 
 def _slice(

@@ -9,8 +9,9 @@ from itertools import accumulate
 from snapshot import inspection
 from snapshot.core import paths
 from snapshot.core.amounts import counted
-from snapshot.core.catalog import Catalog, Kind, Node
+from snapshot.core.catalog import Node
 from snapshot.errors import ROOT, CorruptError
+from snapshot.inspection.checking import root_alone
 from snapshot.pipeline.info import catalog_of
 from snapshot.storage import Part, StoredSnapshot, Vanished
 from snapshot.storage.chunks import Chunk, chunks_of
@@ -108,12 +109,9 @@ def _paths(stored: StoredSnapshot, node: Node, blobs: set[int]) -> list[str]:
         return []
     if not blobs.isdisjoint((stream.STREAM_BLOB, stream.TABLE_BLOB)):
         return [node.path]
-    # Its links lead to a node without state, so that no other stream is read.
-    alone = Node(Kind.ROOT, "", 0, node.header, links=(1,) * len(node.links))
-    catalog = Catalog((alone, Node(Kind.PLACEMENT_GROUP, "")))
     found, named = [], set()
     with suppress(CorruptError):
-        root = inspection.ParsedSnapshot(catalog, lambda _: stored.reader(part)).root()
+        root = root_alone(node.header, stored.reader(part), len(node.links))
         for trail, value in inspection.walk(inspection.LazyPath(), root):
             if harmed := blobs.intersection(_blobs_of(value.contents)):
                 named |= harmed

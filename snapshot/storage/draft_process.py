@@ -1,6 +1,7 @@
 """Who began a draft, so that what a killed process left behind can be cleared at once.
 
-Only a process of the same machine can tell. Drafts from elsewhere lapse by other rules.
+Only a process of the same machine can tell. Drafts from elsewhere lapse by other rules, or are
+revoked.
 """
 
 import os
@@ -10,6 +11,11 @@ from functools import cache
 from pathlib import Path
 
 from snapshot._native import checksum
+
+NOBODY = "0"
+"""The owner of a draft that has been revoked."""
+_REVOCABLE = "-f"
+"""Ends the owner of a lease whose writer checks it just before the commit. Release 0.1 does not."""
 
 _open_tokens: set[str] = set()
 
@@ -38,9 +44,24 @@ def this_process() -> str:
     return f"{_pid_space()}-{os.getpid()}"
 
 
+def revocable(owner: str) -> str:
+    return owner + _REVOCABLE
+
+
+def is_revocable(owner: str) -> bool:
+    return owner.endswith(_REVOCABLE)
+
+
+def is_foreign(owner: str) -> bool:
+    """Whether this process cannot tell if that one is alive."""
+    return owner.partition("-")[0] != _pid_space()
+
+
 def is_abandoned(owner: str, token: str) -> bool:
     """Whether it is certain that this draft will never be committed."""
-    space, _, pid = owner.partition("-")
+    if owner == NOBODY:
+        return True
+    space, _, pid = owner.removesuffix(_REVOCABLE).partition("-")
     if space != _pid_space() or not pid.isdecimal() or not 0 < int(pid) < 2**31:
         return False
     if int(pid) == os.getpid():

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from snapshot.core.location import Location
 from snapshot.core.validate import whole
 from snapshot.errors import CorruptError, SnapshotWarning
-from snapshot.storage import auto_prune, fallback, healing, rewind
+from snapshot.storage import auto_prune, fallback, foreign_drafts, healing, rewind
 from snapshot.storage.backends.base import Backend, each
 from snapshot.storage.backends.by_scheme import backend_around, backend_at
 from snapshot.storage.blobs import Progress
@@ -45,7 +45,10 @@ class Repository:
     def begin(self, claim: Claim | None = None) -> StoreDraft:
         """Start a save. Its commit applies retention."""
         auto_prune.before_save(self._listing)
-        return StoreDraft(self._listing, self._retention, self._compress, claim, self._redundancy)
+        with foreign_drafts.making_room(self._listing):
+            return StoreDraft(
+                self._listing, self._retention, self._compress, claim, self._redundancy
+            )
 
     def lineage(self) -> Lineage:
         return self._listing.lineage()
@@ -91,7 +94,9 @@ class Repository:
         """Oldest first. One whose manifest is damaged is left out, with a warning."""
         return self._open_all(self.history(abandoned))
 
-    def prune(self, dry_run: bool = False, abandoned: bool = False) -> Snapshots:
+    def prune(
+        self, dry_run: bool = False, abandoned: bool = False, drafts: bool = False
+    ) -> Snapshots:
         """Apply retention, clear leftovers, and return the snapshots that were removed."""
         pruner = Pruner(self._listing, self._retention, keep_abandoned=not abandoned)
         lineage, removed = self.lineage(), Snapshots()
@@ -102,9 +107,15 @@ class Repository:
         if dry_run:
             note(pruner.plan())
         else:
+            if drafts:
+                foreign_drafts.revoke(self._listing, on_trust=True)
             auto_prune.forget(self._listing.backend)
             pruner.prune(note)
         return removed
+
+    def foreign_drafts(self) -> tuple[int, int]:
+        """How many unfinished saves of other machines there are, and the bytes that they hold."""
+        return foreign_drafts.held(self._listing)
 
     def rewind(self, target: StoredSnapshot, contents: Mapping[str, Any]) -> StoredSnapshot:
         """Make a copy of `target`'s manifest, with these contents, the newest snapshot."""

@@ -11,6 +11,7 @@ from snapshot.storage.claim import Claim
 from snapshot.storage.damage import damaged_packs
 from snapshot.storage.dedup import plan_dedup
 from snapshot.storage.errors import Stale
+from snapshot.storage.foreign_drafts import making_room
 from snapshot.storage.format import file_names
 from snapshot.storage.format.header import HEADER_BYTES, encode_header
 from snapshot.storage.format.labels import check_step
@@ -48,7 +49,7 @@ class StoreDraft:
         try:
             newest = listing.newest_id()
             self._name = file_names.draft(newest, self._token)
-            self._scratch = file_names.pack(f"{self._name}/manifest.tmp")
+            self._scratch = file_names.scratch(self._name)
             self._lease = self._lease_newest(newest)
             self._backend.make_folder(file_names.pack(self._name))
             self._base = self._checked_base(self._lease)
@@ -65,8 +66,11 @@ class StoreDraft:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
+        if isinstance(error, OSError):
+            with making_room(self._listing):
+                raise error
 
     def close(self) -> None:
         """End the draft. Unless it was committed, this removes what it wrote."""
@@ -154,9 +158,12 @@ class StoreDraft:
             previous = self._checked_base(lease)
 
         newest = self._listing.newest_id()
+        is_revoked = self._backend.size(self._lease.name) is None
         self._end(keep=packs)
         if newest != id and newest >= self._lease.id + LEASE_COMMITS:
             raise self._stale("other saves overtook it as it was being committed")
+        if is_revoked:
+            raise self._stale("its draft was removed as it was being committed")
         return StoredSnapshot.of_manifest(self._backend, id, manifest), previous
 
     def _checked_base(self, lease: Lease) -> StoredSnapshot | None:
@@ -168,7 +175,7 @@ class StoreDraft:
     def _lease_newest(self, newest: int) -> Lease:
         """A lease counts only if its snapshot is still the newest once pruners can see it."""
         while True:
-            lease = Lease(newest, self._name, draft_process.this_process())
+            lease = Lease(newest, self._name, draft_process.revocable(draft_process.this_process()))
             self._leases.append(lease)
             self._backend.touch(lease.name)
             if (newest := self._listing.newest_id()) == lease.id:
@@ -191,19 +198,24 @@ class StoreDraft:
         """The commit point. Returns False if another writer has taken the id."""
         if id > self._lease.id + LEASE_COMMITS:
             raise self._stale(f"{LEASE_COMMITS} other saves overtook it")
-        if self._backend.size(self._lease.name) is None:
-            raise self._stale("its draft was removed meanwhile")
+        self._check_lease()
         name = file_names.manifest(id)
         self._in_doubt = True
         try:
-            self._backend.create(name, manifest, self._scratch)
+            self._backend.create(name, manifest, self._scratch, self._lease.name)
         except FileExistsError:
             # A request that is sent again, because its answer was lost, runs into itself.
             self._in_doubt = self._has_landed(name, manifest)
         except OSError:
             self._in_doubt = self._backend.remote or self._has_landed(name, manifest)
+            if not self._in_doubt:
+                self._check_lease()
             raise
         return self._in_doubt
+
+    def _check_lease(self) -> None:
+        if self._backend.size(self._lease.name) is None:
+            raise self._stale("its draft was removed meanwhile")
 
     def _has_landed(self, name: str, manifest: bytes) -> bool:
         try:

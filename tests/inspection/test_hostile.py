@@ -10,6 +10,7 @@ import torch
 
 import snapshot
 from snapshot import codec, inspection
+from snapshot.cli import main
 from snapshot.cli.commands.inspect import tree_as_json
 from snapshot.cli.comparison import compare
 from snapshot.cli.tree import Extent, build_tree
@@ -54,6 +55,11 @@ def test_a_malformed_stream_is_named(tmp_path, stream, said):
     path = forge(tmp_path / "file", stream, bytes(16), places=[(2, 0, None)])
     with pytest.raises(snapshot.CorruptError, match=said):
         read_all(path)
+    with pytest.raises(SystemExit, match="1"):
+        main(["verify", str(path)])
+    if said != "after its end":  # A load never gets that far.
+        with pytest.raises(snapshot.CorruptError):
+            snapshot.load(path)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, json_option, place_and_step
 from snapshot.core import amounts
 from snapshot.errors import CorruptError
-from snapshot.pipeline.info import SnapshotInfo
+from snapshot.inspection.checking import check_stream
+from snapshot.pipeline.info import SnapshotInfo, catalog_of
 from snapshot.storage import Repository, StoredSnapshot, open_snapshot
 
 
@@ -45,7 +46,7 @@ class _Verdict:
 @click.option("--all", "every", is_flag=True, help="Check every snapshot of the store.")
 @json_option
 def command(name: str, every: bool, as_json: bool) -> int:
-    """Check every byte against its hash.
+    """Check every byte against its hash, and that each stream is well formed.
 
     Where a store's snapshot is damaged, the newest whole one is named.
     """
@@ -96,6 +97,9 @@ def _check(open_it: Callable[[], StoredSnapshot]) -> _Verdict:
         total = stored.total_bytes
         with output.progress("verifying", total) as advance:
             stored.verify(advance=lambda fraction: advance(round(fraction * total)))
+        for node in catalog_of(stored).nodes:
+            if node.part is not None:
+                check_stream(node.header, stored.reader(node.part), len(node.links))
     except CorruptError as error:
         return _Verdict(stored, info, formatting.one_line(error))
     return _Verdict(stored, info, None)

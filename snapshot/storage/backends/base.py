@@ -57,8 +57,11 @@ class Backend(Protocol):
     def touch(self, name: str) -> None:
         """Make an empty file, and its folder. It need not outlast a power cut."""
 
-    def create(self, name: str, data: bytes, scratch: str) -> None:
-        """Publish a whole file, durably, or raise `FileExistsError`. May use the name `scratch`."""
+    def create(self, name: str, data: bytes, scratch: str, witness: str = "") -> None:
+        """Publish a whole file, durably, or raise `FileExistsError`.
+
+        One that goes by way of `scratch` gives up if the file `witness` is gone by then.
+        """
 
     def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:
         """Put a whole file in the place of another, atomically and durably."""

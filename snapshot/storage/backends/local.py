@@ -72,17 +72,18 @@ class LocalBackend:
         make_folder(os.path.dirname(path))
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
 
-    def create(self, name: str, data: bytes, scratch: str) -> None:
+    def create(self, name: str, data: bytes, scratch: str, witness: str = "") -> None:
         path, scratch_path = self.locate(name), self.locate(scratch)
         make_folder(os.path.dirname(path))
         try:
             _write(scratch_path, [data])
+            os.stat(self.locate(witness))
             try:
                 os.link(scratch_path, path)
             except OSError as error:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
-                _create_wrapped(path, data, scratch_path)
+                _create_wrapped(path, data, scratch_path, self.locate(witness))
         finally:
             with suppress(OSError):
                 _delete(scratch_path)
@@ -176,12 +177,13 @@ def _write(path: str, pieces: Iterable[bytes]) -> None:
         os.fsync(file.fileno())
 
 
-def _create_wrapped(path: str, data: bytes, scratch: str) -> None:
+def _create_wrapped(path: str, data: bytes, scratch: str, witness: str) -> None:
     """Renaming a file replaces its target, but renaming a folder onto a full one fails."""
     os.unlink(scratch)
     os.mkdir(scratch)
     _write(os.path.join(scratch, _WRAPPED), [data])
     sync_folder(scratch)
+    os.stat(witness)
     try:
         os.rename(scratch, path)
     except OSError as error:

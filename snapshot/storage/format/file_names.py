@@ -60,3 +60,8 @@ def damage_mark(pack: str) -> str:
 
 def marked_pack(mark: str) -> str:
     return mark.replace("_", "/")
+
+
+def scratch(draft: str) -> str:
+    """Where a draft's manifest is written, before the link that commits it."""
+    return pack(f"{draft}/manifest.tmp")

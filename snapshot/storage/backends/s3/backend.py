@@ -100,7 +100,7 @@ class S3Backend:
     def touch(self, name: str) -> None:
         self._send(name, lambda client, key: obstore.put(client, key, b""))
 
-    def create(self, name: str, data: bytes, scratch: str) -> None:
+    def create(self, name: str, data: bytes, scratch: str, witness: str = "") -> None:
         self._send(name, lambda client, key: obstore.put(client, key, data, mode="create"))
 
     def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:

@@ -32,9 +32,19 @@ def test_a_url_that_went_through_pathlib_is_still_a_url(home):
     assert snapshot.Store(Path("s3://bucket") / "run").path == "s3://bucket/run"
     with pytest.raises(ValueError, match="hdfs://host/run: only local paths and s3://"):
         snapshot.Store(Path("hdfs://host") / "run")
-    with pytest.raises(ValueError, match="single files are saved locally"):
-        snapshot.save(1, Path("s3://bucket") / "file")
+    assert snapshot.Store(Path("gs://bucket") / "run").path == "gs://bucket/run"
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("spell", [str, Path, lambda url: url.replace("//", "//localhost")])
+def test_a_file_url_is_a_local_path(home, spell):
+    file, folder = home / "a b%20é#1", home / "store"
+    snapshot.save("alone", spell(file.as_uri()))
+    store = snapshot.Store(spell(folder.as_uri()))
+    store.save("stored")
+    assert (store.path, os.listdir()) == (str(folder), [])
+    assert [snapshot.load(path) for path in (file, folder)] == ["alone", "stored"]
+    assert snapshot.load(spell(file.as_uri())) == "alone"
 
 
 @pytest.mark.filterwarnings("error::snapshot.SnapshotWarning")

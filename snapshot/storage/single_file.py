@@ -5,19 +5,20 @@ import fcntl
 import os
 import re
 import stat
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from snapshot import _native
 from snapshot.core import location
 from snapshot.core.location import Location
 from snapshot.storage import draft_process
-from snapshot.storage.backends.base import thread_count
+from snapshot.storage.backends.base import Backend, thread_count
 from snapshot.storage.backends.by_scheme import backend_around
-from snapshot.storage.backends.local import LocalBackend, make_folder, naming, sync_folder
+from snapshot.storage.backends.local import LocalBackend, make_folder, naming
 from snapshot.storage.blobs import Blob, Progress
 from snapshot.storage.damage import SnapshotFile
 from snapshot.storage.errors import Stale
@@ -29,6 +30,7 @@ from snapshot.storage.stored_snapshot import StoredSnapshot
 from snapshot.storage.writer import feed, measure
 
 _DRAFT_NAME = re.compile(r"\.snapshot_([0-9a-f]{16})_([0-9a-f-]+)\.tmp")
+_IS_A_FOLDER = "Is a directory; name a file, or save into it with snapshot.Store"
 _ABANDONED_AFTER = 24 * 3600
 """Seconds without a write after which another machine's draft counts as a leftover."""
 
@@ -75,11 +77,20 @@ class FileWriteHandle:
 
 
 class FileDraft:
-    """A hidden file beside the target, which a commit renames over it."""
+    """A hidden file that a commit moves over the target.
 
-    def __init__(self, folder: LocalBackend, name: str, compress: bool) -> None:
-        self._folder, self._name = folder, name
-        mode = _mode_to_keep(folder.locate(name))
+    It lies beside a local target. For an object store it lies in the temporary folder, and is
+    uploaded, because a file's header is written last and an upload cannot go back to it.
+    """
+
+    def __init__(self, target: Backend, name: str, compress: bool) -> None:
+        self._target, self._name = target, name
+        if isinstance(target, LocalBackend):
+            folder, mode, first_mode = target, _mode_to_keep(target.locate(name)), 0o666
+        else:
+            _check_not_a_prefix(target, name)
+            folder, mode, first_mode = LocalBackend(tempfile.gettempdir()), None, 0o600
+        self._folder = folder
         make_folder(folder.root)
         _clear_leftovers(folder)
         self._token = draft_process.open_token()
@@ -87,7 +98,8 @@ class FileDraft:
         self._descriptor: int | None = None
         try:
             with naming(self._path):
-                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+                flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
+                self._descriptor = os.open(self._path, flags, first_mode)
                 if mode is not None:
                     with suppress(OSError):  # not every file system has modes
                         os.fchmod(self._descriptor, mode | stat.S_IRUSR | stat.S_IWUSR)
@@ -145,11 +157,15 @@ class FileDraft:
             _write_all(self._descriptor, b"".join(sections), end)
             os.fsync(self._descriptor)
         # Read before the rename: after it, another save may take the name at any moment.
-        stored = StoredSnapshot.open_file(self._folder, os.path.basename(self._path)).moved(
-            self._name
-        )
-        os.replace(self._path, self._folder.locate(self._name))
-        sync_folder(self._folder.root)
+        draft = StoredSnapshot.open_file(self._folder, os.path.basename(self._path))
+        stored = draft.moved(self._name)
+        if self._target is not self._folder:
+            place = self._target.locate(self._name)
+            stored = replace(
+                stored, origin=replace(stored.origin, backend=self._target, location=place)
+            )
+            vars(stored)["contents"] = draft.contents
+        self._target.move_in(self._path, self._name)
         self.close()
         return stored
 
@@ -164,7 +180,7 @@ class FileDraft:
         name = os.path.basename(self._path)
         origin = SnapshotFile(self._folder, name, False, self._path, seal=b"")
         readers = [PartReader(origin, part, (Pack(name, 0),)) for part in parts]
-        with self, FileDraft(self._folder, self._name, self.write_handle.compress) as copy:
+        with self, FileDraft(self._target, self._name, self.write_handle.compress) as copy:
             copied = copy.write_handle.write([reader.streams() for reader in readers])
             return copy.commit(copied, contents, step=step, metadata=metadata)
 
@@ -172,8 +188,6 @@ class FileDraft:
 def begin_file(path: Location, *, compress: bool = True) -> FileDraft:
     """Start a snapshot that will replace the file at `path`."""
     folder, name = backend_around(path)
-    if not isinstance(folder, LocalBackend):
-        raise ValueError(f"{path}: single files are saved locally; on S3, use snapshot.Store")
     check_not_of_a_store(path)
     return FileDraft(folder, name, compress)
 
@@ -207,23 +221,30 @@ def _mode_to_keep(path: str) -> int | None:
     except FileNotFoundError:
         return None
     if stat.S_ISDIR(mode):
-        reason = "Is a directory; name a file, or save into it with snapshot.Store"
-        raise IsADirectoryError(errno.EISDIR, reason, path)
+        raise IsADirectoryError(errno.EISDIR, _IS_A_FOLDER, path)
     if not stat.S_ISREG(mode):
         raise OSError(errno.EINVAL, "Not a regular file, so a save cannot replace it", path)
     return stat.S_IMODE(mode)
+
+
+def _check_not_a_prefix(target: Backend, name: str) -> None:
+    """A bucket would take the file, and a load would then pass over the store of that name."""
+    with suppress(PermissionError):  # The right to write is enough for a save.
+        if not name or target.list(name):
+            raise IsADirectoryError(errno.EISDIR, _IS_A_FOLDER, target.locate(name))
 
 
 def _clear_leftovers(folder: LocalBackend) -> None:
     with suppress(OSError):
         for match in filter(None, map(_DRAFT_NAME.fullmatch, folder.list(""))):
             path = folder.locate(match[0])
-            idle = time.time() - os.stat(path).st_mtime
-            if (
-                draft_process.is_abandoned(owner=match[2], token=match[1])
-                or idle > _ABANDONED_AFTER
-            ):
-                os.unlink(path)
+            with suppress(OSError):  # It may be another user's.
+                idle = time.time() - os.stat(path).st_mtime
+                if (
+                    draft_process.is_abandoned(owner=match[2], token=match[1])
+                    or idle > _ABANDONED_AFTER
+                ):
+                    os.unlink(path)
 
 
 def _can_lock(descriptor: int) -> bool:

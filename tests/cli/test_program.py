@@ -31,7 +31,7 @@ SHOWN = r"\x1b]0;title\x07\x1b[2J\x9b1m\r\n\u202e[bold red]:smile:[/x]"
         (f"inspect store@{10**30}", 2, "step must be"),
         ("inspect store weigths", 2, "but has .weights"),
         ("inspect store [", 2, "never closed"),
-        ("inspect gs://bucket", 2, "s3://"),
+        ("inspect hdfs://host", 2, "s3://"),
         ("inspect foreign", 1, "foreign"),
         ("list foreign", 1, "foreign"),
         ("diff store missing", 2, "missing"),

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.storage import s3_server
-from tests.storage.places import LocalPlace, S3Place
+from tests.storage import cloud_server, s3_server
+from tests.storage.places import CloudPlace, LocalPlace, S3Place
 
 
 @pytest.fixture(scope="package")
@@ -44,7 +44,15 @@ def local(tmp_path):
     shutil.rmtree(tmp_path / "store", ignore_errors=True)
 
 
-@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
-def place(request):
-    """Where a store is: every test that takes this runs on both back ends."""
-    return request.getfixturevalue(request.param)
+REMOTE = ["s3", *os.environ.get("TEST_CLOUDS", "").split()]
+"""`make test-clouds` adds the schemes of `cloud_server`."""
+
+
+@pytest.fixture(params=["local", *(pytest.param(name, marks=pytest.mark.slow) for name in REMOTE)])
+def place(request, monkeypatch, tmp_path):
+    """Where a store is: every test that takes this runs on each back end."""
+    if request.param in ("local", "s3"):
+        yield request.getfixturevalue(request.param)
+    else:
+        with cloud_server.serving(request.param, monkeypatch, tmp_path) as server:
+            yield CloudPlace(server)

@@ -109,3 +109,23 @@ class S3Place(Place):
 
     def delete(self, name):
         self.client.delete(f"{self.prefix}/{name}")
+
+
+class CloudPlace(Place):
+    """A prefix on a `CloudServer`."""
+
+    def __init__(self, server):
+        self.server, self.url = server, f"{server.url}/run"
+
+    def files(self):
+        objects = list(self.server.objects.items())
+        return {key[4:]: len(data) for key, data in objects if key.startswith("run/")}
+
+    def read(self, name):
+        return self.server.objects[f"run/{name}"]
+
+    def write(self, name, data):
+        self.server.store(f"run/{name}", data)
+
+    def delete(self, name):
+        del self.server.objects[f"run/{name}"]

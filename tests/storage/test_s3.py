@@ -1,11 +1,11 @@
-"""What only an object store can do wrong."""
+"""What only an object store can do wrong, on a real S3 server."""
 
 import random
 from pathlib import Path
 
 import pytest
 
-from snapshot.storage import Repository, Retention, begin_file, open_snapshot
+from snapshot.storage import Repository, Retention, open_snapshot
 from snapshot.storage.backends.base import each
 from snapshot.storage.backends.by_scheme import backend_at
 from tests.storage import s3_server
@@ -139,8 +139,3 @@ def test_odd_prefixes_and_urls_that_went_through_pathlib_work(s3):
     assert len(s3.names(".pack")) == 1
     with pytest.raises(ValueError, match="cannot list"):
         Repository(f"{s3.url}/a\nb")
-
-
-def test_a_single_file_is_not_saved_to_s3(s3):
-    with pytest.raises(ValueError, match=r"snapshot\.Store"):
-        begin_file(f"{s3.url}/file")

@@ -175,7 +175,10 @@ def test_a_snapshot_exports_to_a_file_that_stands_alone(place, tmp_path):
 @pytest.mark.parametrize(
     ("path", "error", "message"),
     [
-        ("gs://bucket/x", ValueError, "only local paths and s3://"),
+        ("hdfs://host/x", ValueError, "only local paths and s3://"),
+        ("gs://", ValueError, "not of the form gs://"),
+        ("abfss://@account.dfs.core.windows.net/x", ValueError, "does not name an Azure container"),
+        ("file://runs/x", ValueError, "write file:///"),
         ("s3://", ValueError, "not of the form"),
         ("s3://b/../c", ValueError, "not of the form"),
         ("", ValueError, "the path is empty"),

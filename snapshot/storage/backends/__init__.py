@@ -1,1 +1,1 @@
-"""The places that keep files. `base` says what a new one must do, and `selection` picks it."""
+"""The places that keep files. `base` says what a new one must do, and `by_scheme` picks it."""

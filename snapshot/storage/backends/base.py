@@ -66,6 +66,12 @@ class Backend(Protocol):
     def replace(self, name: str, pieces: Iterable[bytes], scratch: str) -> None:
         """Put a whole file in the place of another, atomically and durably."""
 
+    def move_in(self, path: str, name: str) -> None:
+        """Replace `name` with a synced local file, atomically and durably.
+
+        Unless the back end is `remote`, the file must lie in the same folder.
+        """
+
     def delete(self, names: Sequence[str], *, durably: bool = False) -> None:
         """Those that are gone already are no error."""
 

@@ -100,6 +100,10 @@ class LocalBackend:
                 _delete(scratch_path)
         sync_folder(os.path.dirname(path))
 
+    def move_in(self, path: str, name: str) -> None:
+        os.replace(path, self.locate(name))
+        sync_folder(os.path.dirname(self.locate(name)))
+
     def delete(self, names: Sequence[str], *, durably: bool = False) -> None:
         paths = [self.locate(name) for name in names]
         for path in paths:

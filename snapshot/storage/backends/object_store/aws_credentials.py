@@ -53,7 +53,11 @@ def current() -> Keys:
             # The file may be half written, and the earlier keys still good.
             with suppress(PermissionError, ValueError):
                 _last = _Search(environment, files, _search())
-        return _last.keys()
+        try:
+            return _last.keys()
+        except OSError:
+            _last = None  # botocore may remember the failure, though the user has since logged in.
+            raise
 
 
 def forget() -> None:

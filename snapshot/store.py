@@ -1,4 +1,4 @@
-"""`Store`: a folder or `s3://` prefix of snapshots that share unchanged data."""
+"""`Store`: a folder or a bucket's prefix of snapshots that share unchanged data."""
 
 import os
 import sys
@@ -38,7 +38,7 @@ class Store:
     """A run's snapshots. Without limits it keeps them all; the newest is always kept.
 
     Args:
-        path: A folder, made at the first save, or an `s3://bucket/prefix`.
+        path: A folder, made at the first save, or an s3://, gs://, az:// or abfss:// URL.
         keep_last: Keep this many of the newest.
         keep_every: Keep those whose step is a multiple of this.
         keep_best: `("reward", 2)` keeps the two highest by that metadata key, and

@@ -53,8 +53,8 @@ def program() -> None:
 
     Only rehearse runs anything: the command that you give it.
 
-    A snapshot is named FILE, STORE for its newest, or STORE@STEP. A store is a folder or an
-    s3:// prefix. The exit status is 0 if all is well, 1 for damage or a difference, and 2 for a
+    A snapshot is named FILE, STORE for its newest, or STORE@STEP. A store is a folder or a
+    cloud prefix. The exit status is 0 if all is well, 1 for damage or a difference, and 2 for a
     wrong call or nothing there.
     """
 

@@ -15,6 +15,19 @@ def steps(infos):
     return [info["step"] for info in infos]
 
 
+def test_a_snapshot_is_exported_to_a_file_on_any_back_end(run, place):
+    fill(place.url)
+    file = f"{place.url}/best.snapshot"
+    written = run("export", f"{place.url}@10", file, "--json").json["bytes"]
+    assert written == place.files()["best.snapshot"]
+    assert run("inspect", file).line("number").endswith("int 1")
+    assert "--force" in run("export", place.url, file, status=2).err
+    assert "itself" in run("export", file, file, "--force", status=2).err
+    run("export", place.url, file, "--force")
+    assert run("verify", file, "--json").json["ok"] is True
+    run("diff", place.url, file)
+
+
 def test_every_command(run, place, tmp_path):
     url = place.url
     store = fill(url)

@@ -15,6 +15,7 @@ from snapshot.core import amounts, location
 from snapshot.errors import ROOT
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import StoredSnapshot, check_not_of_a_store, export_file, naming_newest_whole
+from snapshot.storage.backends.by_scheme import backend_around
 
 _ARRAY_FORMATS = ("npz", "safetensors")
 
@@ -45,22 +46,35 @@ def command(
         raise click.UsageError("--path is for arrays: name a .npz or .safetensors file")
     stored = open_named(name)
     given, target = target, location.resolve(target) if target else target
-    _check_target(target, stored, force)
+    is_url = bool(location.split_url(target)[0])
+    if is_url and form != "snapshot":
+        raise click.UsageError(f"FILE must be a local path for the format {form}")
+    (_check_url if is_url else _check_target)(target, stored, force)
     with naming_newest_whole(stored):
         info = SnapshotInfo.of(stored)
         report: dict[str, Any] = {"snapshot": info, "file": given, "format": form}
         if form == "snapshot":
             with output.progress("copying", None):
-                export_file(stored, target)
+                size = export_file(stored, target).header.file_bytes
             what = formatting.title(stored)
         else:
             report |= _export_arrays(stored, path or "", form, target)
             what = amounts.counted(len(report["arrays"]), "array")
-    report["bytes"] = os.path.getsize(target)
+            size = os.path.getsize(target)
+    report["bytes"] = size
     if as_json:
         output.print_json(report)
     else:
         output.print_line(f"Wrote {what} to {given} ({amounts.size(report['bytes'])}).")
+
+
+def _check_url(target: str, stored: StoredSnapshot, force: bool) -> None:
+    folder, name = backend_around(target)
+    if folder.locate(name) == stored.location:
+        raise click.UsageError(f"{target} is the snapshot itself")
+    check_not_of_a_store(target)
+    if name and not force and folder.size(name):
+        raise FileExistsError(errno.EEXIST, "Already there; --force replaces it", target)
 
 
 def _check_target(target: str, stored: StoredSnapshot, force: bool) -> None:

@@ -14,6 +14,7 @@ from snapshot.api.save import SaveRequest
 from snapshot.api.steps import Schedule
 from snapshot.api.stop_signals import StopRequest
 from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.errors import Notice
 from snapshot.pipeline.info import SnapshotInfo
 
 Metadata = Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None
@@ -91,7 +92,10 @@ class Loop:
                 if self._under_way and self._under_way.done():
                     self.finish_background()
                 self.store.run.step_begins()
+                self.position.is_mid_step = True
                 yield number
+                self.position.is_mid_step = False
+                self._notice_a_load(self.contents())
         except SystemExit:
             self.finish_background()
             raise
@@ -111,10 +115,24 @@ class Loop:
             position.is_new = False
         store.preemption.loop_begins(self.contents)
 
+    def _notice_a_load(self, value: object) -> None:
+        """The count goes on, since a loop that followed the load might repeat a step for ever."""
+        path = self.store.path
+        loaded = positions.of(value, path)
+        if loaded and loaded is not self.position and loaded.is_new and loaded.origin:
+            positions.note(value, path, self.position)
+            reason = (
+                f"was loaded at step {loaded.step} inside a loop, which counts on and does not "
+                "repeat the steps since: to repeat them, leave the loop after the load and begin "
+                "another"
+            )
+            self.store.run.notify([Notice(path, "", reason, "uncertain-step")])
+
     def _save(self, done: int) -> None:
         self.finish_background()
         options, store = self.options, self.store.store
         value = self.root()
+        self._notice_a_load(value)
         labels = options.metadata() if callable(options.metadata) else options.metadata
         with self.store.as_loop(self.position.claim):
             method = store.save_async if options.background else store.save

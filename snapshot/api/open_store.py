@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from snapshot.api import positions, preemption, rehearsal
@@ -53,16 +54,33 @@ class OpenStore:
     def save(self, request: SaveRequest, obj: object) -> SnapshotInfo:
         with self._turn, self.at_work():
             self.finish_background()
-            info = request.save(obj, self.begin)
+            info = self._continuing(request, obj).save(obj, self.begin)
             rehearsal.saved(self.path)
             return info
 
     def save_async(self, request: SaveRequest, obj: object) -> BackgroundSave:
         with self._turn, self.at_work():
             self.finish_background()
-            self._background = BackgroundSave(request, obj, self.begin)
+            self._background = BackgroundSave(self._continuing(request, obj), obj, self.begin)
             rehearsal.saved(self.path, self._background)
             return self._background
+
+    def _continuing(self, request: SaveRequest, obj: object) -> SaveRequest:
+        """A run may resume from a plain save, so that keeps the config and a loop's count."""
+        own = positions.of(obj, self.path)
+        if self.run.in_loop or not (position := own or self.position):
+            return request
+        record = {} if position.config is None else {"config": position.config}
+        if request.step is None and not position.is_new:
+            if not position.is_mid_step:
+                record["steps_done"] = position.step
+            elif own:
+                reason = (
+                    f"is saved in the middle of a loop's step {position.step} with no step=, so a "
+                    "resume from there would start at a wrong step: pass the number of steps done"
+                )
+                self.run.notify([Notice(self.path, "", reason, "uncertain-step")])
+        return replace(request, loop_record=record)
 
     @contextmanager
     def as_loop(self, claim: Claim) -> Iterator[None]:

@@ -31,11 +31,14 @@ class Position:
     config: dict[str, Any] | None = None
     is_new: bool = True
     """No loop has begun here yet."""
+    is_mid_step: bool = False
+    """A loop has yielded `step`, and cannot tell how much of it has been done."""
 
     @classmethod
     def after_load(cls, stored: StoredSnapshot, options: LoadOptions) -> Self:
-        config = stored.contents.get("loop", {}).get("config")
-        return cls(stored.step or 0, Claim.from_snapshot(stored), stored, options, config=config)
+        loop = stored.contents.get("loop", {})
+        step = loop.get("steps_done", stored.step or 0)
+        return cls(step, Claim.from_snapshot(stored), stored, options, config=loop.get("config"))
 
 
 class _Loaded:

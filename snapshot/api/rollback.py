@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import count
-from types import FrameType
+from types import CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 from snapshot.actors.constructor import STATE_LOST
@@ -80,6 +80,15 @@ def run_with_rollback(
     return population.obj
 
 
+def _check_has_run(outcome: object) -> None:
+    if isinstance(outcome, CoroutineType | GeneratorType):
+        outcome.close()
+        raise TypeError(
+            f"step returned a {type(outcome).__name__}, so none of it has run: give store.run a "
+            "plain function, which may call asyncio.run"
+        )
+
+
 def _release_handles(error: BaseException | None) -> None:
     """The failed step's variables would keep its new actors alive, with names and resources."""
     while error is not None:
@@ -151,7 +160,7 @@ class _Population:
             self._hold_start()
         with closing(loop.steps()) as numbers:
             for number in numbers:
-                step(self.obj, number)
+                _check_has_run(step(self.obj, number))
 
     def _hold_start(self) -> None:
         """Write today's state without a commit: code since the load may have changed it."""
@@ -226,6 +235,7 @@ class _Population:
     def _prepare(self, source: LoadSource, **destination: Any) -> None:
         header = source.catalog.nodes[0].header
         self.notify(rollback.roll_back(self._baseline, header, _REMEDY, self._originals))
+        self.notify(rollback.unsaved_notices(header))
         self._destination = Destination(self._baseline, self.obj, **destination)
 
     def _load_point(self, point: _Point) -> str:

@@ -97,7 +97,9 @@ class Run:
         self._log.warn(notices)
         self._lasting |= dict.fromkeys(notices)
 
-    def review(self, captured: Captured, obj: object = None) -> Captured:
+    def review(
+        self, captured: Captured, obj: object = None, inherited: Mapping[str, Any] | None = None
+    ) -> Captured:
         if self.in_loop and self.on_capture:
             self.on_capture(captured)
         self.actor_ids = captured.actor_ids
@@ -107,6 +109,7 @@ class Run:
         loop = self.loop_record | self._constants.record()
         loop |= self._between.record() if self._between else {}
         loop |= {} if self.config is None else {"config": self.config}
+        loop |= inherited or {}
         return replace(captured, catalog=replace(captured.catalog, notices=notices, loop=loop))
 
     def _unreached(self, captured: Captured, obj: object) -> list[Notice]:

@@ -80,6 +80,8 @@ class SaveRequest:
     timeout: float | None
     run: Run
     began: float = field(default_factory=time.monotonic)
+    loop_record: Mapping[str, Any] = field(default_factory=dict)
+    """What a plain save passes on from the loop that ran before it."""
 
     @classmethod
     def of(
@@ -125,7 +127,7 @@ class SaveRequest:
         captured = capture(obj, sink, baseline=self.run.baseline)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
-        return self.run.review(captured, obj)
+        return self.run.review(captured, obj, self.loop_record)
 
     def commit(
         self, draft: storage.Draft, sink: SaveSink, captured: Captured, pause: float | None = None

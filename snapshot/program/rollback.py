@@ -66,7 +66,14 @@ def _changed_since(baseline: Baseline, header: Mapping[str, Any]) -> Iterator[tu
 
 def can_roll_back(baseline: Baseline, header: Mapping[str, Any]) -> bool:
     """Without `Originals`: a baseline keeps scalars and code, but only fingerprints of the rest."""
-    return not any(key in watch.fingerprints for watch, key in _changed_since(baseline, header))
+    return UNSAVED not in program_roles(header).values() and not any(
+        key in watch.fingerprints for watch, key in _changed_since(baseline, header)
+    )
+
+
+def unsaved_notices(header: Mapping[str, Any]) -> list[Notice]:
+    reason = "is not rolled back, since the snapshot could not hold it"
+    return [notice(name, reason) for name, role in program_roles(header).items() if role == UNSAVED]
 
 
 def roll_back(

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import socket
 import threading
 import time
 
@@ -13,6 +14,7 @@ import snapshot
 
 SEEN = []
 CALLS = 0
+CONNECTION = None
 
 
 class Member:
@@ -38,6 +40,10 @@ class Member:
 
     def note(self, value):
         SEEN.append(value)
+
+    def connect(self):
+        global CONNECTION
+        CONNECTION = socket.socket()
 
     def state(self):
         return self.weights[:8].tolist(), Member.born, list(SEEN)

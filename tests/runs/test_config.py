@@ -114,3 +114,11 @@ def test_range_takes_them_too(tmp_path):
     killed(tmp_path, RANGE, 5)
     assert run(tmp_path, RANGE, "edited") == "lr was 1 is now 10"
     assert run(tmp_path, RANGE, "edited", "apply") == "10024"
+
+
+def test_a_plain_save_of_a_loaded_run_keeps_its_config(tmp_path):
+    store = snapshot.Store(tmp_path)
+    store.save(store.load_or(dict, {"lr": 1}))
+    snapshot.Store(tmp_path).save(snapshot.load(tmp_path))
+    with pytest.raises(snapshot.RestoreError, match="lr"):
+        snapshot.Store(tmp_path).load_or(dict, {"lr": 2})

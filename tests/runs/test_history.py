@@ -278,3 +278,33 @@ def test_a_wrong_call_changes_nothing(store, call, error, words):
     with pytest.raises(error, match=words):
         call(store)
     assert store.list(abandoned=True) == before
+
+
+@pytest.mark.parametrize("how", ["into", "rebound"])
+def test_a_load_inside_a_loop_is_warned_of_and_the_count_goes_on(tmp_path, how):
+    store = snapshot.Store(tmp_path)
+    run = store.load_or(new)
+    with pytest.warns(snapshot.SnapshotAdvice, match="uncertain-step.*loaded at step 4 inside"):
+        for step in store.steps(run if how == "into" else lambda: run, 10, every=4):  # noqa: B023
+            if step == 6:
+                run = store.load(into=run if how == "into" else None)
+    assert go(store, run, 12) == [10, 11]
+
+
+@pytest.mark.parametrize("method", ["save", "save_async"])
+def test_a_plain_save_after_a_loop_keeps_its_count(tmp_path, method):
+    for stop in (5, 5, 8):
+        store = snapshot.Store(tmp_path)
+        run = store.load_or(new)
+        go(store, run, stop)
+        getattr(store, method)(run)
+        store.list()
+    assert run["done"] == list(range(8))
+
+
+def test_a_plain_save_in_the_middle_of_a_step_needs_its_number(store):
+    run = store.load_or(new)
+    for step in store.steps(run, 81):
+        store.save(run, step)
+        with pytest.warns(snapshot.SnapshotAdvice, match="uncertain-step.*step 80 with no step="):
+            store.save(run)

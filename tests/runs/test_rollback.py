@@ -125,6 +125,24 @@ def test_a_survivor_that_cannot_be_reset_is_started_again(store, monkeypatch, ca
         assert f"starting [{path}] again, since it {reason}" in caplog.text
 
 
+@pytest.mark.filterwarnings("ignore:program-state")
+def test_a_survivor_whose_globals_are_not_in_the_snapshot_is_started_again(store):
+    members = [Counted.remote(0), Counted.remote(1)]
+    ray.get(members[0].connect.remote())
+    before, kill = pids(members), once({1: lambda: ray.kill(members[1])})
+    store.run(members, lambda members, number: (kill(number), pids(members)), 2, every=1)
+    assert pids(members)[0] != before[0]
+
+
+def test_a_step_that_only_makes_a_coroutine_is_refused(store):
+    async def step(run, number):
+        run.append(number)
+
+    with pytest.raises(TypeError, match="returned a coroutine"):
+        store.run([], step, 2)
+    assert store.list() == []
+
+
 @pytest.mark.parametrize("background", [False, True])
 def test_a_death_in_a_save_and_another_in_its_rollback(store, tmp_path, background):
     members = [Fragile.remote(str(tmp_path / name)) for name in "ab"]

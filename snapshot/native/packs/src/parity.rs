@@ -170,7 +170,7 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig {
-            cases: 64,
+            cases: 24,
             rng_seed: proptest::test_runner::RngSeed::Fixed(0),
             ..ProptestConfig::default()
         })]

@@ -70,7 +70,7 @@ class OpenStore:
         own = positions.of(obj, self.path)
         if self.run.in_loop or not (position := own or self.position):
             return request
-        record = {} if position.config is None else {"config": position.config}
+        record: dict[str, Any] = {} if position.config is None else {"config": position.config}
         if request.step is None and not position.is_new:
             if not position.is_mid_step:
                 record["steps_done"] = position.step

@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import random
+import threading
 import weakref
 from functools import partial
 
@@ -152,6 +153,30 @@ def test_an_attribute_is_read_through_it_and_one_that_is_assigned_lasts():
     twin.reset()
     assert twin.env.unwrapped.wind_power == 3.0
     assert not hasattr(env, "no_such_thing")
+
+
+class Adjustable(Heap):
+    def __init__(self):
+        super().__init__()
+        self.settings = {"push": 0.0}
+
+    def adjust(self, push):
+        self.settings["push"] = push + self.np_random.random()
+
+    def knows(self, thing):
+        return thing in vars(self).values()
+
+    def step(self, action):
+        return super().step(action + self.settings["push"])
+
+
+def test_a_method_that_is_called_through_it_is_replayed():
+    player = Player(gym.vector.SyncVectorEnv([partial(ResumableEnv, Adjustable)] * 2))
+    for push in (1, 2):
+        player.play(3)
+        player.env.call("adjust", push=push)
+    assert player.env.call("knows", threading.Lock()) == (False, False)
+    np.testing.assert_equal(snapshot.clone(player).play(5), player.play(5))
 
 
 @pytest.mark.parametrize("make", [walker, lander])

@@ -15,9 +15,9 @@ from registry.rng import as_plain
 from snapshot.codec.types.rng import restore_globals
 from snapshot.core.holdings import SCALARS
 
-_WATCHED_CALLS = 16
+_WATCHED_STEPS = 14
 """Reading the global generators takes as long as a small simulator's step. So unless the simulator
-has been seen to draw from them, they are watched for only this many calls of each episode."""
+has been seen to draw from them, they are watched for only this many steps of each episode."""
 
 
 class EpisodeRecord:
@@ -25,6 +25,7 @@ class EpisodeRecord:
 
     def __init__(self, draws_globally: bool = False) -> None:
         self.calls: list[tuple[str, Any, int]] = []
+        self._steps = 0
         self.draws_globally = draws_globally
         self.rng_states: dict[int, bytes] = {}
         """The global generators before each call that drew from them, by the call's number."""
@@ -34,13 +35,14 @@ class EpisodeRecord:
         """For a block that makes one call, and appends to the list what a replay must repeat."""
         # The simulator or the caller may go on to change an action in place.
         argument, outcome = copy_of(argument), list[Any]()
-        watched = self.draws_globally or len(self.calls) < _WATCHED_CALLS
+        watched = self.draws_globally or self._steps < _WATCHED_STEPS
         before = _global_states() if watched else None
         yield outcome
         if watched and before != _global_states():
             self.rng_states[len(self.calls)] = pickle.dumps(before)
             self.draws_globally = True
         self.calls.append((name, argument, checksum(outcome)))
+        self._steps += name == "step"
 
     def before_call(self, number: int) -> None:
         """Put the global generators where that call found them, if it used them."""

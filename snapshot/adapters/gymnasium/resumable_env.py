@@ -3,6 +3,8 @@
 import copy
 import sys
 from collections.abc import Callable
+from functools import partial
+from types import MethodType
 from typing import Any
 
 import gymnasium
@@ -29,7 +31,7 @@ class ResumableEnv(gymnasium.Env):
     or a parallel one of PettingZoo.
 
     The attributes of the running environment can be read through this one. One that is assigned
-    through it is assigned in each later episode too.
+    through it is assigned in each later episode too. A method that is called through it is replayed.
     """
 
     env: Any
@@ -92,7 +94,10 @@ class ResumableEnv(gymnasium.Env):
     def __getattr__(self, name: str) -> Any:
         if (layer := self._layer_with(name)) is None:
             raise AttributeError(f"neither ResumableEnv nor its environment has {name!r}")
-        return getattr(layer, name)
+        value = getattr(layer, name)
+        owner = value.__self__ if type(value) is MethodType else None
+        is_its_method = getattr(owner, "unwrapped", None) is self.env.unwrapped
+        return partial(self._call_method, name) if is_its_method else value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if _has(self, name) or self._layer_with(name) is None:
@@ -100,6 +105,13 @@ class ResumableEnv(gymnasium.Env):
         else:
             self._assigned[name] = copy_of(value)
             self._call("assign", (name, value))
+
+    def _call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            copy_of((args, kwargs))
+        except Exception:  # Such as a body of the simulator, which a new one would not know.
+            return self._run("method", (name, args, kwargs))
+        return self._call("method", (name, args, kwargs))
 
     def _call(self, name: str, argument: Any = None) -> Any:
         if self.env is None and name != "make":
@@ -115,6 +127,9 @@ class ResumableEnv(gymnasium.Env):
                 self.env = _checked(self._make_env())
             case "assign":
                 setattr(self._layer_with(argument[0]) or self.env.unwrapped, *argument)
+            case "method":
+                method, args, kwargs = argument
+                return getattr(self._layer_with(method), method)(*args, **kwargs)
             case "reset":
                 return self.env.reset(**argument)
             case "step":

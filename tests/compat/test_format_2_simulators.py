@@ -11,7 +11,9 @@ def load(name):
 
 
 def test_a_resumable_env():
-    assert load("resumable-env").place.tolist() == [38]
+    env = load("resumable-env")
+    assert env.place.tolist() == [38]
+    assert env.step(0)[0] > 38
 
 
 def test_array_conversion():

@@ -24,7 +24,9 @@ from snapshot.testing import assert_resumes
 from tests.libraries.simulators import Heap, Windy, resumable
 from tests.processes import run_script
 
-pytestmark = pytest.mark.filterwarnings("error::snapshot.SnapshotWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::snapshot.SnapshotWarning", "error::snapshot.SnapshotAdvice"
+)
 
 walker = partial(resumable, "BipedalWalker-v3", max_episode_steps=70)
 lander = partial(resumable, "LunarLander-v3", enable_wind=True)
@@ -177,6 +179,15 @@ def test_a_method_that_is_called_through_it_is_replayed():
         player.env.call("adjust", push=push)
     assert player.env.call("knows", threading.Lock()) == (False, False)
     np.testing.assert_equal(snapshot.clone(player).play(5), player.play(5))
+
+
+def test_a_change_that_the_replay_lacks_is_named():
+    env = Player(ResumableEnv(Adjustable)).env
+    env.settings["push"] = 1.0
+    with pytest.warns(
+        snapshot.SnapshotAdvice, match="unreplayed-change.*Adjustable whose settings"
+    ):
+        snapshot.clone(env)
 
 
 @pytest.mark.parametrize("make", [walker, lander])

@@ -18,14 +18,17 @@ from snapshot.core.holdings import SCALARS
 _WATCHED_STEPS = 14
 """Reading the global generators takes as long as a small simulator's step. So unless the simulator
 has been seen to draw from them, they are watched for only this many steps of each episode."""
+_MOST_VALUES, _MOST_BYTES = 1000, 1 << 20
+"""A larger attribute is data that the simulator reads, and not a setting."""
 
 
 class EpisodeRecord:
     """Each call with its arguments, and a checksum of what it returned."""
 
+    _steps = 0
+
     def __init__(self, draws_globally: bool = False) -> None:
         self.calls: list[tuple[str, Any, int]] = []
-        self._steps = 0
         self.draws_globally = draws_globally
         self.rng_states: dict[int, bytes] = {}
         """The global generators before each call that drew from them, by the call's number."""
@@ -68,6 +71,27 @@ def copy_of(value: Any) -> Any:
         return value
     is_numbers = type(value) is np.ndarray and not value.dtype.hasobject
     return value.copy("K") if is_numbers else copy.deepcopy(value)
+
+
+def plain_attributes(simulator: object) -> dict[str, int]:
+    """A checksum of each public attribute that consists of numbers, strings and small arrays."""
+    public = {name: value for name, value in vars(simulator).items() if not name.startswith("_")}
+    return {name: checksum(value) for name, value in public.items() if _is_plain(value)}
+
+
+def _is_plain(value: object) -> bool:
+    values: list[Any] = [value]
+    for each in values:
+        if type(each) in (dict, list, tuple):
+            if len(values) + len(each) > _MOST_VALUES:
+                return False
+            values += each.items() if type(each) is dict else each
+        elif type(each) is np.ndarray or isinstance(each, np.generic):
+            if each.dtype.hasobject or each.nbytes > _MOST_BYTES:
+                return False
+        elif type(each) not in SCALARS:
+            return False
+    return True
 
 
 def checksum(value: Any, start: int = 0) -> int:

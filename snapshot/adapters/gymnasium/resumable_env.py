@@ -14,12 +14,15 @@ from snapshot.adapters.gymnasium.episode_record import (
     checksum,
     copy_of,
     global_generators_kept,
+    plain_attributes,
 )
 from snapshot.codec.serializable import serializable
-from snapshot.errors import RestoreError
+from snapshot.core.notices import NoticeLog
+from snapshot.errors import Notice, RestoreError
 
 _SEEDS = 2**31
 """Some simulators keep a seed in a C int."""
+_ATTRIBUTES = "_checksums_at_the_save"
 
 
 @serializable(transient=["env"])
@@ -31,7 +34,7 @@ class ResumableEnv(gymnasium.Env):
     or a parallel one of PettingZoo.
 
     The attributes of the running environment can be read through this one. One that is assigned
-    through it is assigned in each later episode too. A method that is called through it is replayed.
+    through it is assigned in each later episode too. A method called through it is replayed.
     """
 
     env: Any
@@ -79,8 +82,13 @@ class ResumableEnv(gymnasium.Env):
             env.close()
             _free_box2d_world(env.unwrapped)
 
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {} if self.env is None else plain_attributes(self.env.unwrapped)
+        return {**vars(self), _ATTRIBUTES: attributes}
+
     def after_restore(self) -> None:
         """Replay the episode. A subclass that has its own `after_restore` must call this one."""
+        saved = self.__dict__.pop(_ATTRIBUTES, {})
         if self._is_closed:
             return
         with global_generators_kept():
@@ -90,6 +98,7 @@ class ResumableEnv(gymnasium.Env):
                     message = self._difference(number)
                     self.close()
                     raise RestoreError(message)
+        _warn_of_changes(self.env.unwrapped, saved)
 
     def __getattr__(self, name: str) -> Any:
         if (layer := self._layer_with(name)) is None:
@@ -159,6 +168,17 @@ class ResumableEnv(gymnasium.Env):
             "and the version of the simulator that saved it. If those are unchanged, make the "
             "environment depend only on its seed, options and actions: draw from self.np_random"
         )
+
+
+def _warn_of_changes(simulator: object, saved: dict[str, int]) -> None:
+    replayed = plain_attributes(simulator)
+    if names := [name for name in saved if replayed.get(name) != saved[name]]:
+        reason = (
+            f"has a {type(simulator).__name__} whose {', '.join(names)} had another value at the "
+            "save than after the replay: change the simulator only by assigning an attribute or "
+            "calling a method of the ResumableEnv"
+        )
+        NoticeLog().warn([Notice("", "ResumableEnv", reason, "unreplayed-change")])
 
 
 def _has(obj: object, name: str) -> bool:

@@ -38,6 +38,7 @@ _LIBRARIES = {
     "rllib.runners": "ray.rllib",
     "sb3": "stable_baselines3",
     "tensordict": "tensordict",
+    "torchrl": "torchrl.data",
     "wandb": "wandb",
 }
 

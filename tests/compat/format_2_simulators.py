@@ -87,6 +87,16 @@ def mapped_tensor():
     return MemoryMappedTensor.from_tensor(torch.arange(3))
 
 
+def torchrl_buffer():
+    import torch
+    from torchrl.data import ListStorage, ReplayBuffer
+
+    generator = torch.Generator().manual_seed(1)
+    buffer = ReplayBuffer(storage=ListStorage(3), generator=generator)
+    buffer.extend([4, 5, 6])
+    return buffer, generator
+
+
 def wandb_run():
     import wandb
 
@@ -99,7 +109,7 @@ if __name__ == "__main__":
 
     for name in (
         *("resumable_env", "array_conversion", "pygame_drawing"),
-        *("her_buffer", "mapped_tensor", "wandb_run"),
+        *("her_buffer", "mapped_tensor", "torchrl_buffer", "wandb_run"),
     ):
         path = Path(sys.argv[1], f"{name.replace('_', '-')}.snapshot")
         snapshot.save(getattr(module, name)(), path, compress=False)

@@ -17,7 +17,9 @@ def built_in_adapters():
     for name in snapshot.__all__:
         getattr(snapshot, name)
     for library in list(index._libraries.values()):
-        if not library.startswith("pymoo"):  # Only tests/ecosystem has it. Its adapter only warns.
+        # Only tests/ecosystem has pymoo, whose adapter only warns. torchrl changes how processes
+        # start, so tests/libraries/torchrl_checks.py loads its fixture.
+        if not library.startswith(("pymoo", "torchrl")):
             importlib.import_module(library)
     index.wake()
     return {key for key in index._rules if key.startswith("snapshot.")}

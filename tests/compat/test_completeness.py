@@ -31,7 +31,8 @@ def test_every_constructor_has_a_fixture():
 
 def test_every_built_in_adapter_has_a_fixture():
     used = {key for one in snapshots() for key in one.rules if key.startswith("snapshot.")}
-    assert internals.built_in_adapters() - NEVER_STORED.keys() == used
+    adapters = internals.built_in_adapters() | {"snapshot.torchrl:ReplayBuffer"}
+    assert adapters - NEVER_STORED.keys() == used
 
 
 def test_what_is_excused_exists():

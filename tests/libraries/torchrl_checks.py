@@ -21,6 +21,7 @@ from torchrl.data import (
 
 import snapshot
 from snapshot.testing import assert_resumes
+from tests.compat.corpus import FIXTURES
 from tests.libraries.studies import new_study, search
 
 
@@ -48,11 +49,13 @@ def observe(graph):
 def check_resuming(folder):
     def make():
         table = MemoryMappedTensor.from_tensor(torch.rand(4, 3), filename=folder / "table")
+        generator = torch.Generator().manual_seed(1)
         buffers = {
             "scratch": ReplayBuffer(storage=LazyMemmapStorage(35, scratch_dir=folder / "rows")),
             "tensor": ReplayBuffer(storage=LazyMemmapStorage(35)),
-            "generator": ReplayBuffer(
-                storage=LazyTensorStorage(35), generator=torch.Generator().manual_seed(1)
+            "generator": ReplayBuffer(storage=LazyTensorStorage(35), generator=generator),
+            "same generator": TensorDictPrioritizedReplayBuffer(
+                alpha=0.7, beta=0.5, storage=LazyTensorStorage(35), generator=generator
             ),
             "prioritized": TensorDictPrioritizedReplayBuffer(
                 alpha=0.7, beta=0.5, storage=LazyMemmapStorage(35)
@@ -100,11 +103,19 @@ def check_a_tensordict_in_an_h5_file_is_warned_of(folder):
     assert snapshot.check(entries.to_tensordict()) == []
 
 
+def check_the_stored_form_of_a_buffer(_):
+    path = FIXTURES / "format-2" / "torchrl-buffer.snapshot"
+    buffer, generator = snapshot.load(path, restore_rng=False)
+    assert buffer[1] == 5 and buffer.sampler._rng is generator
+
+
 def main():
     warnings.simplefilter("error", snapshot.SnapshotWarning)
+    warnings.simplefilter("error", snapshot.SnapshotAdvice)
     for check in (
         check_resuming,
         check_loaded_rows_need_no_folder_and_are_shared_with_a_subprocess,
         check_a_tensordict_in_an_h5_file_is_warned_of,
+        check_the_stored_form_of_a_buffer,
     ):
         check(Path(tempfile.mkdtemp(dir=".")).resolve())

@@ -32,11 +32,14 @@ def _is_same_in_arrow(dtype: Any) -> bool:
 def _series_state(series: Any) -> Any:
     is_enum = isinstance(series.dtype, pl.Enum)
     stored = series.to_physical() if is_enum else series
+    flags = [flag for flag, is_set in series.flags.items() if is_set]
     if not (_HAS_ARROW and len(series) and _is_same_in_arrow(stored.dtype)):
-        return NotImplemented
+        if series.n_chunks() < 2:
+            return NotImplemented
+        # Its own pickling joins the chunks, and a frame's other columns would follow suit.
+        return {"parts": series.get_chunks(), "flags": flags, "name": series.name}
     # Chunk by chunk, since `to_arrow` would join them. They also decide the order of a sum.
     chunks = [each.to_arrow(compat_level=pl.CompatLevel.newest()) for each in stored.get_chunks()]
-    flags = [flag for flag, is_set in series.flags.items() if is_set]
     members = {"name": series.name}
     if is_enum:
         members["categories"] = series.dtype.categories.to_list()
@@ -44,11 +47,11 @@ def _series_state(series: Any) -> Any:
 
 
 def _set_series(series: Any, state: dict[str, Any]) -> None:
-    import pyarrow as pa
-
-    made: Any = pl.from_arrow(pa.chunked_array(state["chunks"]), rechunk=False)
+    parts: Any = state.get("parts") or [pl.from_arrow(each) for each in state["chunks"]]
     if "categories" in state:
-        made = pl.Series(state["categories"], dtype=pl.Enum(state["categories"])).gather(made)
+        categories = pl.Series(state["categories"], dtype=pl.Enum(state["categories"]))
+        parts = [categories.gather(part) for part in parts]
+    made = pl.concat(parts, rechunk=False)
     if {"SORTED_ASC", "SORTED_DESC"}.intersection(state["flags"]):
         made = made.set_sorted(descending="SORTED_DESC" in state["flags"])
     series._s = made.alias(state["name"])._s

@@ -103,7 +103,7 @@ def test_frames_in_a_new_process(tmp_path):
     assert again[0]["c0"].num_chunks == 2
     for n in (2, 3, 4):
         assert_frame_equal(again[n], saved[n], check_exact=True)
-    assert again[2]["ratio"].chunk_lengths() == frame["ratio"].chunk_lengths()
+    assert [each.chunk_lengths() for each in again[2]] == [each.chunk_lengths() for each in frame]
     assert again[4]["sorted"].flags == saved[4]["sorted"].flags
     pd.testing.assert_frame_equal(again[5], saved[5], check_exact=True)
     assert again[5].attrs == {"unit": "m"}

@@ -155,10 +155,10 @@ class _StreamSelection:
         for view in self._views:
             blob, offset, strides = table.place(view)
             places[view] = (blob, offset - self.windows[blobs[blob]].start, strides)
-        lists = {
-            key: sorted(self._blobs.intersection(each)) for key, each in table.blob_lists().items()
-        }
-        return msgpack.packb({"places": places, **lists})
+        entries: dict[str, Any] = table.blob_lists()
+        gaps = [entry for entry in entries.pop("gaps", ()) if entry[0] in self._views]
+        lists = {key: sorted(self._blobs.intersection(each)) for key, each in entries.items()}
+        return msgpack.packb({"places": places, "gaps": gaps, **lists})
 
 
 def _is_numpys(description: Any) -> bool:

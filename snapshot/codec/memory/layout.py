@@ -14,6 +14,7 @@ import msgpack
 import numpy as np
 
 from snapshot.codec.memory.bands import band_of
+from snapshot.codec.memory.gaps import narrowed
 from snapshot.codec.memory.views import View, address_of
 from snapshot.storage import Blob, Buffer
 from snapshot.stream_format.table import Place
@@ -47,14 +48,17 @@ class Table:
     """The blobs that only tensors use."""
     pools: list[int] = field(default_factory=list)
     """The blobs that hold copies of tiny arrays, none of which shared memory with another."""
+    gaps: list[tuple[int, list[int]]] = field(default_factory=list)
+    """Each view that is stored without its gaps, with the strides that a load gives it."""
 
     def pack(self) -> bytes:
-        return msgpack.packb(vars(self))
+        return msgpack.packb({k: v for k, v in vars(self).items() if v or k != "gaps"})
 
     @classmethod
     def unpack(cls, data: Buffer) -> Self:
         plain = msgpack.unpackb(data, use_list=False)
-        return cls(plain["places"], list(plain["eager"]), plain["tensors"], plain["pools"])
+        gaps = plain.get("gaps", [])
+        return cls(plain["places"], list(plain["eager"]), plain["tensors"], plain["pools"], gaps)
 
 
 @dataclass(frozen=True)
@@ -130,7 +134,9 @@ class MemoryLayout:
         start, stop = min(v.start for v in views), max(v.stop for v in views)
         if len(views) == 1 and first.nbytes < stop - start:
             data, strides = _compacted(first)
-            self._table.places[next(iter(group))] = (blob, 0, strides)
+            (number,) = group
+            self._table.places[number] = (blob, 0, strides)
+            self._table.gaps.append((number, narrowed(first)))
         elif len(views) > 1 and (band := band_of(views)):
             data = band.blob
             for number, place in zip(group, band.places, strict=True):

@@ -9,6 +9,7 @@ import numpy as np
 
 from registry.attributes import every_attribute
 from snapshot.codec.context import DecodeContext
+from snapshot.codec.memory.gaps import spread
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments, segment_types
@@ -167,6 +168,7 @@ class ArrayBuilder:
     def __init__(self, context: DecodeContext) -> None:
         self._context = context
         self._pools = frozenset(context.blobs.table.pools)
+        self._gaps = dict(context.blobs.table.gaps)
 
     dtype = staticmethod(dtypes.make_dtype)
 
@@ -187,6 +189,8 @@ class ArrayBuilder:
                 array = np.ndarray(shape, dtype, self._context.blobs.buffer(blob), offset).copy()
             else:
                 array = np.ndarray(shape, dtype, self._context.blobs.array(blob), offset, strides)
+            if view in self._gaps:
+                array = spread(array, self._gaps[view])
         if not writable:
             array.flags.writeable = False
         return array

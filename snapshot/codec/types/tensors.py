@@ -11,6 +11,7 @@ import torch
 from registry import report_loss
 from registry.attributes import every_attribute
 from snapshot.codec.context import DecodeContext
+from snapshot.codec.memory.gaps import extent
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.shared_segments import Segments, contents_of
 from snapshot.codec.memory.views import PIECE_BYTES, View, address_of, slices
@@ -211,6 +212,7 @@ class TensorBuilder:
         self._map_location = context.map_location
         self._storages: dict[tuple[int, str], Any] = {}
         self._tensors_only = frozenset(context.blobs.table.tensors)
+        self._gaps = dict(context.blobs.table.gaps)
 
     def tensor(
         self, view: int | None, dtype: str, shape: Any, device: str, flags: str, strides: Any = None
@@ -228,6 +230,11 @@ class TensorBuilder:
         size = kind.itemsize
         if offset % size:
             raise RestoreError(f"a {dtype} tensor overlaps another by part of an element")
+        if view in self._gaps:
+            storage = _spread(
+                self._storages.pop((blob, device)), shape, strides, self._gaps[view], size
+            )
+            strides = self._gaps[view]
         tensor.set_(storage, offset // size, shape, [stride // size for stride in strides or ()])
         if "n" in flags:
             torch._C._set_neg(tensor, True)
@@ -324,6 +331,15 @@ class TensorBuilder:
         if blob in self._tensors_only:
             self._blobs.release(blob)
         return storage
+
+
+def _spread(storage: Any, shape: Any, old: Any, new: Any, itemsize: int) -> Any:
+    """A new storage with the elements at other strides. It goes by bytes, which suit any dtype."""
+    once = [*(length if stride else 1 for length, stride in zip(shape, new, strict=True)), itemsize]
+    source = torch.empty(0, dtype=torch.uint8, device=storage.device)
+    target = source.new_zeros(extent(shape, new, itemsize)[1])
+    target.as_strided(once, [*new, 1]).copy_(source.set_(storage, 0, once, [*old, 1]))
+    return target.untyped_storage()
 
 
 def upload(blobs: Blobs, blob: int, device: Any) -> Any:

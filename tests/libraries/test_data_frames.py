@@ -122,6 +122,12 @@ def test_a_slice_leaves_its_base_behind():
         assert repr(trip(value)) == repr(value)
 
 
+def test_a_slice_of_rows_is_summed_as_before():
+    numbers = np.random.default_rng(0).random((1000, 40), np.float32)
+    rows = pd.DataFrame(numbers, copy=False)[::2]
+    assert trip(rows).sum().equals(rows.sum())
+
+
 def test_a_write_to_polars_changes_one_column():
     frame = pl.DataFrame({"a": np.arange(100.0)})
     frame, other = snapshot.clone([frame.with_columns(b=pl.col("a")), frame])

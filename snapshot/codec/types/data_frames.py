@@ -56,7 +56,10 @@ class FrameReducer:
         """`reducer` itself, unless `cls` is one of those that need more."""
         if "pandas" not in sys.modules:
             return reducer
-        if _is_block(cls) or _is_a(cls, "core.indexes.base", "Index"):
+        if _is_block(cls):
+            # Its `__reduce_ex__` would copy a slice of rows, into another layout.
+            return partial(self._sharer, cls.__reduce__)
+        if _is_a(cls, "core.indexes.base", "Index"):
             return partial(self._sharer, reducer)
         if _is_a(cls, "core.internals.managers", "SingleBlockManager"):
             # Its own pickling takes its block apart.

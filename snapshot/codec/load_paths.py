@@ -57,6 +57,8 @@ class LoadPaths:
     def _failed(self, error: Exception) -> int:
         made = self.made()
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+        own_load = getattr(type(self._unpickler).load, "__code__", None)
+        frames = [frame for frame in frames if frame.f_code is not own_load]
         if not frames:  # Compiled code failed, on the arguments or the state that came last.
             return max(number for number, obj in made.items() if type(obj) not in SCALARS)
         if (filled := _filled_in(frames[0])) is None:

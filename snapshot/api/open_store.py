@@ -1,6 +1,8 @@
 """What one `Store` object knows and has under way: its background save, its run, its position."""
 
+import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -24,6 +26,7 @@ from snapshot.storage import Claim, Head, Repository, StoreDraft
 
 working: ContextVar[Any] = ContextVar("store", default=None)
 """The `Store` that is saving or loading."""
+_stores: "weakref.WeakSet[OpenStore]" = weakref.WeakSet()
 
 
 class OpenStore:
@@ -42,6 +45,15 @@ class OpenStore:
         self._turn = threading.RLock()
         self._background: BackgroundSave | None = None
         self._claim: Claim | None = None
+        _stores.add(self)
+
+    def after_fork(self) -> None:
+        """What the parent's other threads have under way never ends in the child."""
+        self._background = None
+        if self._turn.acquire(blocking=False):
+            self._turn.release()
+        else:
+            self._turn, self._claim, self.run.in_loop = threading.RLock(), None, False
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
@@ -175,3 +187,11 @@ class OpenStore:
         for position in (*positions.in_store(self.path), self.position):
             if position and position.is_new and position.origin and position.origin.id == target:
                 position.claim = Claim(head)
+
+
+def _after_fork() -> None:
+    for store in _stores:
+        store.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

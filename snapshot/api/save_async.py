@@ -1,6 +1,7 @@
 """Saves that are captured now and committed on another thread."""
 
 import atexit
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -10,11 +11,13 @@ from contextlib import ExitStack, closing
 from snapshot.api.save import SaveRequest
 from snapshot.core.deadline import Deadline
 from snapshot.core.log import log
+from snapshot.errors import SnapshotError
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import BackgroundSink
 from snapshot.storage import StoreDraft
 
 _unseen_failures: set["BackgroundSave"] = set()
+_in_flight: set["BackgroundSave"] = set()
 
 
 class BackgroundSave(Future[SnapshotInfo]):
@@ -32,6 +35,7 @@ class BackgroundSave(Future[SnapshotInfo]):
             captured = request.capture(obj, sink)
             pause = request.elapsed()
             work = (lambda: request.commit(draft, sink, captured, pause)), cleanup.pop_all()
+        _in_flight.add(self)
         # Not a daemon: a normal exit waits for it, before Ray's own exit handler ends the actors.
         threading.Thread(target=self._finish, args=work, name="snapshot-save", daemon=False).start()
 
@@ -45,6 +49,13 @@ class BackgroundSave(Future[SnapshotInfo]):
             self.set_exception(error)
         else:
             self.set_result(info)
+        finally:
+            _in_flight.discard(self)
+
+    def disown(self) -> None:
+        """In a forked child, which lacks the thread that would finish it."""
+        super().__init__()
+        self.set_exception(SnapshotError("only the process that began this save can wait for it"))
 
     def result(self, timeout: float | None = None) -> SnapshotInfo:
         self.exception(timeout)
@@ -71,4 +82,11 @@ def _report_at_exit() -> None:
         print(f"snapshot: a background save was lost: {save.exception()}", file=sys.stderr)
 
 
+def _after_fork() -> None:
+    _unseen_failures.clear()
+    while _in_flight:
+        _in_flight.pop().disown()
+
+
 atexit.register(_report_at_exit)
+os.register_at_fork(after_in_child=_after_fork)

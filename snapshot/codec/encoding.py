@@ -1,10 +1,12 @@
 """From a graph of objects to blobs."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from registry import index, losses, products
+from snapshot.codec.changing_containers import ContainerWatch
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.names import type_name
 from snapshot.codec.code.resolve import Bindings
@@ -15,7 +17,8 @@ from snapshot.codec.program_section import ProgramReport, ProgramSource
 from snapshot.codec.types.rng import capture_globals, next_hook_id
 from snapshot.core import paths
 from snapshot.core.error_text import describe
-from snapshot.errors import Notice, Problem
+from snapshot.core.notices import CHANGING_STATE
+from snapshot.errors import BusyError, Notice, Problem
 from snapshot.inspection.locating import PathFinder
 from snapshot.storage import Blob
 from snapshot.stream_format import stream
@@ -24,6 +27,11 @@ from snapshot.stream_format.header import library_versions
 __all__ = ["Encoded", "Shared", "encode"]
 
 _TOO_DEEP = "it holds a chain too long to follow: keep the links in a list, or make them instances"
+_BROKEN_ITERATION = re.compile(r"RuntimeError: .* during iteration")
+_CHANGING = (
+    "is changed by another thread during the save{}: make that thread wait meanwhile, or have "
+    "__getstate__ return a copy"
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class Encoded:
     finder: PathFinder = field(repr=False)
     memo: Any = field(repr=False)
     """The pickler's, if it was asked for: by `id`, the number and the object of all it wrote."""
+    has_changed: bool = False
+    """Another thread changed a container meanwhile. A problem or a notice names it."""
 
     def external_paths(self) -> list[str]:
         return self.finder.of_externals(len(self.externals)) if self.externals else []
@@ -64,6 +74,7 @@ def encode(
     keep_classes: bool = False,
     program: ProgramSource | None = None,
     keep_memo: bool = False,
+    watch: ContainerWatch | None = None,
 ) -> Encoded:
     """Encode `obj` and all that it reaches. A value that cannot be saved becomes a `Problem`.
 
@@ -71,7 +82,7 @@ def encode(
     that has an adapter's identity. With `keep_classes`, so is each class that has no name.
     `in_place` saves the state of `obj` without its class, for a decoder that is given the
     instance. `generators` adds the global random generators. The classes and functions whose
-    claims are in `by_value` are treated as having no name.
+    claims are in `by_value` are treated as having no name. `watch` was made for `obj`.
     """
     index.wake()
     products.sweep()
@@ -87,6 +98,16 @@ def encode(
     failure = _dump(pickler, top)
     if failure and failure.reason is _TOO_DEEP:
         failure = _dump(pickler := DeepPickler(obj, options), top)
+    if watch and (changed := _changed(pickler, failure, watch)):
+        if failure:
+            pickler = type(pickler)(obj, options)
+            _report_changed(pickler, top, changed)
+        else:
+            reason = _CHANGING.format(", so it may be saved with gaps")
+            for each in changed:
+                notice = Notice("", type_name(type(each)), reason, CHANGING_STATE, certain=True)
+                pickler.notices.append(Report(each, notice))
+        return replace(_encoded(pickler, keep_memo), has_changed=True)
     if failure and failure.reason is not _TOO_DEEP and not pickler.program_name:
         # A stream that broke off shows no paths, so write one that passes over the culprit.
         pickler = type(pickler)(obj, options)
@@ -98,6 +119,25 @@ def encode(
     return _encoded(pickler, keep_memo)
 
 
+def _changed(pickler: Pickler, failure: Report | None, watch: ContainerWatch) -> list[Any]:
+    """The written containers that have changed. After a failure, those that may have caused it."""
+    if failure and (pickler.program_name or not _BROKEN_ITERATION.match(str(failure.reason))):
+        return []
+    changed = watch.changed(by_growing=failure is not None)
+    memo = pickler.memo.copy() if changed else {}
+    return [c for c in changed if id(c) in memo and not (failure and isinstance(c, list))]
+
+
+def _report_changed(pickler: Pickler, top: dict[str, Any], changed: list[Any]) -> None:
+    """Write a stream that has a stand-in for each container, and so shows their paths."""
+    stand_ins = {id(each): (list[Any](), 0) for each in changed}
+    pickler.persistent_id = lambda value: stand_ins.get(id(value))  # type: ignore[method-assign]
+    _dump(pickler, top)
+    for each in changed:
+        problem = Problem("", type_name(type(each)), "it " + _CHANGING.format(""))
+        pickler.problems.append(Report(stand_ins[id(each)][0], problem))
+
+
 def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
     """Says why the stream broke off, if it did."""
     try:
@@ -105,7 +145,7 @@ def _dump(pickler: Pickler, top: dict[str, Any]) -> Report | None:
             pickler.dump(top)
     except RecursionError:
         return Report(top["value"], _TOO_DEEP)
-    except MemoryError:
+    except (MemoryError, BusyError):
         raise
     except Exception as error:
         # Not from one reduction, but from its use: a dict that another thread changes, say.

@@ -37,7 +37,7 @@ from snapshot.codec.types.pickle_proxy import PickleProxy
 from snapshot.codec.types.rules import StreamRuleReducer
 from snapshot.codec.types.shared_dicts import SharedDicts
 from snapshot.core.program_names import ProgramName
-from snapshot.errors import Problem
+from snapshot.errors import BusyError, Problem
 from snapshot.ray_compat import actor_classes
 from snapshot.storage import Tracked
 from snapshot.stream_format import stream
@@ -159,7 +159,7 @@ class Pickler(pickle.Pickler):
             reduction = reducer(obj)
             if type(reduction) is str:
                 reduction = self._names.constant(obj, reduction)
-        except (RecursionError, MemoryError):
+        except (RecursionError, MemoryError, BusyError):
             raise
         except Exception as error:
             self.report_problem(Report(obj, remedies.explain(obj, error)))

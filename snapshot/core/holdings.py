@@ -26,6 +26,9 @@ class Holdings:
     def __contains__(self, value: object) -> bool:
         return value in self._reach
 
+    def all(self) -> list[Any]:
+        return self._reach.parts()
+
     def found(self) -> list[Any]:
         """The instances of the `sought` types."""
         return self._reach.special()

@@ -16,6 +16,7 @@ UNREACHED_ACTORS = "unreached-actors"
 NEW_ATTRIBUTE = "new-attribute"
 CHANGED_OPTIONS = "changed-options"
 UNSAVED_STATE = "unsaved-state"
+CHANGING_STATE = "changing-state"
 
 DONATED = "it has been donated or deleted: keep what the jitted function returned in its place"
 """Why a JAX array is refused."""

@@ -80,6 +80,8 @@ class PathFinder:
         part = self.parsed
         if term.constructor == "same":
             yield "", part.arguments(term)[0]
+        elif term.kind == "persistent":  # It stands for a container that kept changing.
+            yield "", part.operands(part.operands(term)[0])[0]
         elif term.constructor == "frozen":
             *_, inner = part.arguments(term)[:FROZEN_EXTERNALS]
             externals = part.arguments(term)[FROZEN_EXTERNALS:]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from snapshot import codec
+from snapshot.codec.changing_containers import ContainerWatch
 from snapshot.codec.program_section import ProgramSource
 from snapshot.core.program_names import (
     DELETED,
@@ -20,10 +21,21 @@ from snapshot.program.watch import Watch
 
 PROGRAM_STATE = "program-state"
 """The name of the warnings about it."""
+_TRIES = 3
 
 
 def encode(obj: object, baseline: Baseline | None, **options: Any) -> codec.Encoded:
-    """As `codec.encode`. Program state that cannot be saved is left out, with a notice."""
+    """As `codec.encode`, but it tries again if another thread changes a container meanwhile."""
+    for _ in range(_TRIES - 1):
+        encoded = _encode(obj, baseline, watch=ContainerWatch(obj), **options)
+        if not encoded.has_changed:
+            return encoded
+        del encoded
+    return _encode(obj, baseline, watch=ContainerWatch(obj), **options)
+
+
+def _encode(obj: object, baseline: Baseline | None, **options: Any) -> codec.Encoded:
+    """Program state that cannot be saved is left out, with a notice."""
     if baseline is None or baseline.is_off:
         return codec.encode(obj, **options)
     baseline.refresh()

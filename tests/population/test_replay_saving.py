@@ -2,6 +2,7 @@
 
 import copy
 import multiprocessing
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -132,3 +133,15 @@ def test_a_long_long_field_keeps_its_type():
     buffer = SharedReplayBuffer(2, {"n": {"dtype": np.longlong}})
     buffer.add(n=1)
     assert snapshot.clone(buffer).sample(1)["n"].dtype.type is np.longlong
+
+
+def test_a_save_waits_for_a_locked_buffer_no_longer_than_its_own_timeout(tmp_path):
+    buffer = snapshot.SharedReplayBuffer(4, {"x": {}}, timeout=None)
+    buffer.add(x=1)
+    with (
+        closing(buffer._rows.ring.hold()),
+        pytest.raises(snapshot.BusyError, match=r"stayed locked for 0\.2 s"),
+    ):
+        snapshot.Store(tmp_path).save(buffer, timeout=0.2)
+    snapshot.Store(tmp_path).save(buffer, timeout=0.2)
+    assert snapshot.load(tmp_path).get_all_transitions()["x"].tolist() == [[1]]

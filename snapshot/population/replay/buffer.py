@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from registry import Refusal, Registrar
-from snapshot.core.deadline import DEFAULT_TIMEOUT
+from snapshot.core.deadline import DEFAULT_TIMEOUT, TIMEOUT
 from snapshot.core.validate import not_negative, whole
 from snapshot.population.replay.columns import Array, to_columns, to_indexes, to_priorities
 from snapshot.population.replay.lifeline import current_node, ray_is_pickling
@@ -129,7 +129,7 @@ def _get_state(buffer: SharedReplayBuffer) -> dict[str, Any]:
     return {
         "class": type(buffer),
         "settings": buffer._address.schema.settings(),
-        "image": buffer._rows.image(),
+        "image": buffer._rows.image(TIMEOUT.get()),
         "attributes": buffer._own_attributes(),
     }
 

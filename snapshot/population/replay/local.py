@@ -2,7 +2,7 @@
 
 import os
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +23,12 @@ class Address:
     """The same in every process that holds this buffer, and never used for another."""
     name: int
     """What the operating system calls the memory."""
+
+    def within(self, timeout: float | None) -> Self:
+        """The same buffer, for calls that wait no longer than `timeout` either."""
+        if timeout is None or (self.schema.timeout is not None and self.schema.timeout <= timeout):
+            return self
+        return replace(self, schema=replace(self.schema, timeout=timeout))
 
 
 class Status(NamedTuple):
@@ -92,12 +98,14 @@ class LocalRows:
     def clear(self) -> None:
         self.ring.clear()
 
-    def image(self) -> Tracked:
+    def image(self, timeout: float | None = None) -> Tracked:
         """The whole state, borrowed. Storage locks the ring for as long as it reads."""
-        used = self.status().used_image_bytes
+        address = self.address.within(timeout)
+        locker = self if address is self.address else LocalRows.attach(address)
+        used = locker.status().used_image_bytes
         stamps = memoryview(self.ring.stamps()).cast("Q")[: -(-used // CHUNK_BYTES)]
         data = memoryview(self.ring.image())[:used]
-        return Tracked(data, self.address.id, stamps, hold=lambda: closing(self.ring.hold()))
+        return Tracked(data, self.address.id, stamps, hold=lambda: closing(locker.ring.hold()))
 
     def copy_image(self) -> Array:
         image = self.image()

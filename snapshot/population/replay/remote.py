@@ -4,7 +4,7 @@ Tasks rather than an actor, so that there is no process to own, restart or save.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import ray
@@ -53,8 +53,8 @@ class RemoteRows:
     def clear(self) -> None:
         self._call(LocalRows.clear)
 
-    def image(self) -> memoryview:
-        return self._call(LocalRows.copy_image).data
+    def image(self, timeout: float | None = None) -> memoryview:
+        return replace(self, address=self.address.within(timeout))._call(LocalRows.copy_image).data
 
     def _call(self, method: Callable[..., T], *args: Any) -> T:
         home = NodeAffinitySchedulingStrategy(self.node, soft=False)

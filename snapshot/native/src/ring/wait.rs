@@ -25,7 +25,7 @@ pub fn patiently<T: Send>(
             Err(Error::Busy) => {
                 return Err(BusyError::new_err(format!(
                     "the replay buffer stayed locked for {timeout} s: a process that holds it is \
-                     stopped, or is saving it slowly. Its timeout= sets how long to wait"
+                     stopped, or is saving it slowly. Continue or kill it, or raise timeout="
                 )));
             }
             outcome => return outcome.map_err(to_python),

@@ -11,6 +11,7 @@ from ray.util import scheduling_strategies as strategies
 from snapshot.actors.runtime.state import runtime
 from snapshot.ray_compat import (
     actor_options,
+    gcs,
     this_worker,
 )
 
@@ -82,7 +83,7 @@ def from_plain(options: Mapping[str, Any], groups: Callable[[int], Any]) -> dict
         )
     elif "node_id" in strategy:
         # A node's id ends with its cluster, and a hard wish for a node that is gone is fatal.
-        alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        alive = {node["NodeID"] for node in gcs.nodes() if node["Alive"]}
         here = strategy["node_id"] in alive
         built = strategies.NodeAffinitySchedulingStrategy(**strategy) if here else "DEFAULT"
     else:

@@ -127,7 +127,8 @@ class SaveRequest:
         captured = capture(obj, sink, baseline=self.run.baseline)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
-        return self.run.review(captured, obj, self.loop_record)
+        with limit(self.timeout):
+            return self.run.review(captured, obj, self.loop_record)
 
     def commit(
         self, draft: storage.Draft, sink: SaveSink, captured: Captured, pause: float | None = None
@@ -138,7 +139,12 @@ class SaveRequest:
         contents = replace(captured.catalog, durations=(seconds, pause or seconds)).to_contents()
         stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
         if captured.publish:
-            captured.publish(Locator.of(self.path, stored))
+            try:
+                with limit(self.timeout):
+                    captured.publish(Locator.of(self.path, stored))
+            except BusyError as error:
+                error.add_note("the snapshot is saved, but recover=True may use an older one")
+                raise
         healing = draft.healing if isinstance(draft, storage.StoreDraft) else None
         if healing and (healing.healed or healing.lost):
             message = f"step {stored.step} is saved, and {self.path} had damage. "

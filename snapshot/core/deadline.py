@@ -37,11 +37,15 @@ class Deadline:
 
     def touch(self) -> None:
         """Note progress. Any thread may."""
-        self._end = time.monotonic() + self.seconds
+        self._touched = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> float:
+        return time.monotonic() - self._touched
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() >= self._end
+        return self.idle_seconds >= self.seconds
 
     @property
     def timeout(self) -> float | None:

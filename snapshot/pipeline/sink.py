@@ -6,6 +6,7 @@ from typing import Any
 
 from snapshot.codec import MemoryReader
 from snapshot.core.deadline import Deadline
+from snapshot.pipeline.repeated_write import write_part
 from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_size
 
 _BATCH_BYTES = 64 << 20
@@ -40,6 +41,13 @@ class SaveSink:
         self._batch_bytes += sum(map(blob_size, blobs))
         if self._batch_bytes >= _BATCH_BYTES:
             self.flush()
+        return future
+
+    def add_now(self, blobs: Sequence[Blob], earlier: PartFuture | None) -> PartFuture:
+        """The blobs are free on return. They replace `earlier`, which this method gave."""
+        self.flush()
+        future = self.add(blobs)
+        self.flush()
         return future
 
     def flush(self) -> None:
@@ -82,6 +90,11 @@ class StorageSink(SaveSink):
         super().__init__(deadline)
         self.write_handle = write_handle
 
+    def add_now(self, blobs: Sequence[Blob], earlier: PartFuture | None) -> PartFuture:
+        if earlier is None or not earlier.done():
+            return super().add_now(blobs, None)
+        return filled(write_part(self.write_handle, blobs, earlier.result(), self.deadline.touch))
+
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
         _fill(futures, self.write_handle.write(parts, self.deadline.touch))
 
@@ -96,6 +109,10 @@ class BackgroundSink(StorageSink):
         super().__init__(deadline, write_handle)
         self._staged: list[tuple[Staged, list[PartFuture]]] = []
         self.on_close(self._staged.clear)
+
+    def add_now(self, blobs: Sequence[Blob], earlier: PartFuture | None) -> PartFuture:
+        self._staged[:] = [each for each in self._staged if each[1] != [earlier]]
+        return super().add_now(blobs, None)
 
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
         self._staged.append((self.write_handle.stage(parts, self.deadline.touch), futures))

@@ -1,5 +1,6 @@
 """What code that also works without Ray has to know of it. Importing this does not import Ray."""
 
+import os
 import sys
 from typing import Any
 
@@ -9,6 +10,23 @@ from registry.type_names import module_of
 
 HANDLE_MODULES = ("ray.actor", "ray._raylet")
 """Where the classes of handles, refs and ids are defined."""
+FORKED = "Ray does not work in a forked child: do this in the parent, or spawn the process"
+
+_inherited_nodes: list[object] = []
+
+
+def _connected_node() -> object | None:
+    this = getattr(sys.modules.get("ray._private.worker"), "global_worker", None)
+    return this.node if this is not None and this.connected else None
+
+
+os.register_at_fork(after_in_child=lambda: _inherited_nodes.append(_connected_node()))
+
+
+def is_forked_from_ray() -> bool:
+    """Whether this process has only its parent's connection to Ray, without the threads."""
+    node = _connected_node() if _inherited_nodes else None
+    return node is not None and node is _inherited_nodes[-1]
 
 
 def handle_types() -> tuple[type, ...]:

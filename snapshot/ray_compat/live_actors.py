@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from snapshot.ray_compat import probe
+from snapshot.ray_compat.gcs_timeout import bounded
 
 state = probe.module("ray._private.state")
 worker = probe.module("ray._private.worker")
@@ -23,6 +24,7 @@ class LiveActor:
     node: str
 
 
+@bounded
 def of_this_job() -> list[LiveActor]:
     """One call to the Global Control Service."""
     accessor = state.state._connect_and_get_accessor()

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from snapshot.ray_compat import probe
+from snapshot.ray_compat import if_imported, probe
 
 worker = probe.module("ray._private.worker")
 
@@ -25,7 +25,7 @@ def connection() -> Iterator[object | None]:
 
 def connection_id() -> object | None:
     this = worker.global_worker
-    return this.node if this.connected else None
+    return this.node if this.connected and not if_imported.is_forked_from_ray() else None
 
 
 def own_worker_id() -> bytes:

@@ -1,6 +1,7 @@
 """Actors and small checks that several test modules share."""
 
 import time
+from contextlib import contextmanager
 
 import ray
 
@@ -49,3 +50,24 @@ def eventually(condition, seconds=60):
     while not condition():
         assert time.monotonic() < end, "the condition never came true"
         time.sleep(0.05)
+
+
+@contextmanager
+def polling(call, seconds=0.1):
+    """An actor outside the saved graph runs `call` again and again, and has done so once."""
+
+    def poll(self):
+        while not self.stopped:
+            call()
+            self.polls += 1
+            time.sleep(seconds)
+
+    monitor = PlainBox.options(max_concurrency=2).remote(polls=0, stopped=False)
+    try:
+        loop = monitor.apply.remote(poll)
+        eventually(lambda: get(monitor, "polls"))
+        yield
+        monitor.set.remote(stopped=True)
+        ray.get(loop, timeout=120)  # None of its calls has failed, or is still held back.
+    finally:
+        ray.kill(monitor)

@@ -1,6 +1,8 @@
 """The connection that actors open to the driver."""
 
+import resource
 import socket
+import threading
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -23,6 +25,21 @@ def test_each_end_must_know_the_secret():
         for secret, message in ("question", "other end has gone"), ("answer", "another program"):
             with pytest.raises(ConnectionError, match=message):
                 replace(listener.address, **{secret: bytes(16)}).dial("echo", "hello")
+
+
+def test_the_listener_outlasts_a_failed_accept_and_leaves_no_thread():
+    with closing(Listener(Deadline(60))) as listener, socket.socket() as first:
+        listener.handlers["echo"] = lambda connection, word: connection.send(word)
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+        try:
+            first.connect((listener.address.host, listener.address.port))
+            time.sleep(0.2)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        with listener.address.dial("echo", "hello") as connection:
+            assert connection.receive() == "hello"
+    assert "snapshot-listener" not in [thread.name for thread in threading.enumerate()]
 
 
 def test_pulses_put_the_deadline_off_and_abort_once_the_driver_has_gone():

@@ -11,12 +11,14 @@ import ray
 import snapshot
 from snapshot import codec
 from snapshot.actors.runtime import control
+from snapshot.actors.save import agent
 from snapshot.api.save import capture_in_memory
 from snapshot.core.catalog import Kind
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
 )
+from tests.actors.subjects import polling
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -139,6 +141,33 @@ def test_a_thread_of_the_driver_that_never_stops_sending_does_not_starve_the_sav
         stop.set()
         thread.join()
     assert totals == [TOKENS * len(bank)] * 10
+
+
+def delay_reports(_):
+    """Each report is half a second old when it leaves."""
+
+    def late(status=agent.status):
+        report = status()
+        time.sleep(0.5)
+        return report
+
+    agent.status = late
+
+
+def test_every_cut_holds_every_token_with_an_outside_caller_and_with_slow_replies():
+    accounts = [kind.remote(seed) for seed, kind in enumerate((Serial, Threaded, Async))]
+    bank = [*accounts, Serial.remote(ACCOUNTS)]
+    ray.get([account.meet.remote(accounts, bank[-1]) for account in accounts])
+    totals = []
+    with polling(lambda: ray.get([account.receive.remote(0, 1) for account in accounts]), 0.02):
+        for cut in range(8):
+            if cut == 6:
+                ray.get([control.send(account, delay_reports) for account in bank])
+            stir(bank)
+            totals.append(tokens_in(capture_in_memory(bank if cut % 2 or cut > 5 else bank[0])))
+    for account in bank:
+        ray.kill(account)
+    assert totals == [TOKENS * len(bank)] * 8
 
 
 def test_endless_traffic_is_named_at_the_deadline(path):

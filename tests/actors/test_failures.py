@@ -1,5 +1,6 @@
 """Nothing hangs: each failure is named, and leaves no actor behind."""
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -57,6 +58,71 @@ def test_a_dead_actor_is_named(path):
     ray.kill(child)
     with pytest.raises(snapshot.UnserializableError, match=r"\[0\]\.child +Box +the actor is dead"):
         snapshot.save([parent], path)
+
+
+def test_the_whole_cause_of_a_death_is_kept(path):
+    box = Box.remote()
+    box.apply.remote(lambda _: os._exit(1))
+    with pytest.raises(snapshot.UnserializableError, match=r"is dead: .*exit type.*exit detail"):
+        snapshot.save([box], path)
+
+
+def test_a_stalled_head_node_and_a_forked_child_hang_nothing(path):
+    box = Box.remote()
+    snapshot.save(box, path)
+
+    def in_child():
+        with pytest.raises(snapshot.UnserializableError, match="forked child"):
+            snapshot.save(box, path)
+        with pytest.raises(snapshot.SnapshotError, match="forked child"):
+            snapshot.load(path)
+        snapshot.save([1], plain := path.with_name("plain"))
+        assert snapshot.load(plain) == [1]
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+    box.apply.remote(lambda _: time.sleep(1000))
+    head = ray._private.worker._global_node.all_processes["gcs_server"][0].process
+    head.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(snapshot.BusyError, match=r"Box +.*apply(.|\n)*head node"):
+            snapshot.save(box, path, timeout=0.5)
+        with pytest.raises(snapshot.SnapshotError, match="head node"):
+            snapshot.load(path, timeout=0.5)
+    finally:
+        head.send_signal(signal.SIGCONT)
+    ray.kill(box)
+
+
+class Interrupting:
+    def __init__(self, driver, over):
+        self.driver, self.over = driver, over
+
+    def __reduce__(self):
+        os.kill(self.driver, signal.SIGINT)
+        eventually(self.over.exists)
+        return bytes, (os.urandom(1 << 20),)
+
+
+def test_an_interrupted_save_leaves_no_thread_and_gives_no_advice(tmp_path, capfd):
+    box, driver, over = Box.remote(), os.getpid(), tmp_path / "over"
+    inside(box, lambda self: self.set(value=Interrupting(driver, over)))
+    before = set(threading.enumerate())
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            snapshot.Store(tmp_path / "store").save_async(box)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    left = [thread.name for thread in set(threading.enumerate()) - before]
+    over.touch()
+    inside(box, lambda _: None)
+    assert [name for name in left if not name.startswith("Dummy")] == []
+    assert "firewall" not in "".join(capfd.readouterr())
 
 
 def test_too_few_resources_are_reported_before_any_actor_starts(path):

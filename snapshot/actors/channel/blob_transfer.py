@@ -9,15 +9,17 @@ from typing import Any
 from snapshot.actors.channel.connection import Connection, ListenerAddress
 from snapshot.codec.readers import allocate
 from snapshot.core.deadline import Deadline
-from snapshot.storage import Blob, Progress, WriteHandle, blob_pieces, blob_size
+from snapshot.pipeline.repeated_write import write_part
+from snapshot.storage import Blob, Part, Progress, WriteHandle, blob_pieces, blob_size
 
 _WINDOW_BYTES = 2 << 20
 _UPLOADS_AT_ONCE = 4
 
 
-def upload(address: ListenerAddress, blobs: Sequence[Blob]) -> Any:
+def upload(address: ListenerAddress, blobs: Sequence[Blob], earlier: Part | None) -> Any:
     """In an actor: send each blob as the driver asks for it. Returns the part that it wrote."""
-    with address.dial_or_explain("upload", [blob_size(blob) for blob in blobs]) as connection:
+    sizes = [blob_size(blob) for blob in blobs]
+    with address.dial_or_explain("upload", sizes, earlier) as connection:
         while True:
             match connection.receive():
                 case None:  # Other actors have the turn.
@@ -38,13 +40,13 @@ class Uploads:
         self._write_handle, self._deadline = write_handle, deadline
         self._turns = threading.Semaphore(_UPLOADS_AT_ONCE)
 
-    def take(self, connection: Connection, sizes: list[int]) -> None:
+    def take(self, connection: Connection, sizes: list[int], earlier: Part | None) -> None:
         while not self._turns.acquire(timeout=min(1.0, self._deadline.seconds / 4)):
             connection.send(None)
         inflow = _Inflow(connection, self._deadline)
         blobs = [_Uploaded(inflow, index, size) for index, size in enumerate(sizes)]
         try:
-            outcome: Any = self._write_handle.write([blobs], self._deadline.touch)[0]
+            outcome: Any = write_part(self._write_handle, blobs, earlier, self._deadline.touch)
         except Exception as error:
             outcome = error
         finally:

@@ -27,6 +27,8 @@ PORT_VARIABLE = "RAY_SNAPSHOT_PORTS"
 _LENGTH = struct.Struct("<Q")
 _SECRET_BYTES = 16
 _GREETING_SECONDS = 10
+_RETRY_SECONDS = 0.05
+_ENDING_SECONDS = 1.0
 
 
 class Connection:
@@ -127,17 +129,28 @@ class Listener:
         self.address = ListenerAddress(
             host, self._listener.getsockname()[1], *secrets, deadline.timeout
         )
-        threading.Thread(target=self._accept, name="snapshot-listener", daemon=True).start()
+        self._threads: list[threading.Thread] = []
+        self._start(self._accept)
+
+    def _start(self, work: Callable[..., None], *args: object) -> None:
+        thread = threading.Thread(target=work, args=args, name="snapshot-listener", daemon=True)
+        thread.start()
+        self._threads.append(thread)
 
     def _accept(self) -> None:
-        with suppress(OSError):
-            while True:
+        while not self._closed:
+            try:
                 connected, _ = self._listener.accept()
-                threading.Thread(target=self._answer, args=(connected,), daemon=True).start()
+                self._start(self._answer, connected)
+            except (OSError, RuntimeError):  # Out of descriptors or threads, or the caller left.
+                if not self._closed:
+                    time.sleep(_RETRY_SECONDS)
 
     def _answer(self, connected: socket.socket) -> None:
         with suppress(OSError), Connection(connected, _GREETING_SECONDS) as connection:
             self._connections.add(connection)
+            if self._closed:
+                return
             question = connection.receive_bytes(_SECRET_BYTES)
             if hmac.compare_digest(question, self.address.question) and not self._closed:
                 connection.send_bytes(self.address.answer)
@@ -158,6 +171,9 @@ class Listener:
         self._listener.close()
         for connection in list(self._connections):
             connection.close()
+        patience = Deadline(_ENDING_SECONDS)
+        for thread in self._threads:
+            thread.join(max(0.0, patience.seconds - patience.idle_seconds))
 
 
 def _listen(host: str) -> socket.socket:

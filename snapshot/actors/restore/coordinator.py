@@ -114,6 +114,7 @@ class Restore:
             return
         if not ray.is_initialized():
             ray.init()  # As the first `.remote()` of a new run would.
+        gcs.check_that_it_answers()
         groups = {*self._of_kind(Kind.PLACEMENT_GROUP), *map(group_of, chosen.values())}
         groups -= {None, *self.built}
         requests = {
@@ -129,8 +130,8 @@ class Restore:
         needed = [request for number, request in requests.items() if number not in self._kept]
         preflight.check(needed, self._deadline, is_rollback=self.destination.survivors is not None)
         for number in groups - self._kept:
-            self.built[number] = ray.util.placement_group(**self._nodes[number].options)
-            undo.callback(ray.util.remove_placement_group, self.built[number])
+            self.built[number] = gcs.create_placement_group(**self._nodes[number].options)
+            undo.callback(gcs.remove_placement_group, self.built[number])
         started: list[Any] = []
         undo.callback(end_actors, started)
         for number in sorted(chosen.keys() - self._kept):
@@ -308,7 +309,7 @@ def end_actors(handles: list[Any]) -> None:
     """Kill them, and wait until their names are free for another try."""
     alive = [actor_handles.actor_id(handle) for handle in handles]
     while handles:
-        ray.kill(handles.pop())
+        gcs.kill(handles.pop())
     patience = Deadline(_DYING_SECONDS)
     while alive and not patience.expired:
         if gcs.actor_state(alive[-1]) == "DEAD":

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-import ray
-
 from snapshot.actors.restore import node_labels
 from snapshot.core.deadline import Deadline
 from snapshot.core.log import log
@@ -79,11 +77,11 @@ def check_names(requests: list[ResourceRequest], deadline: Deadline) -> None:
 def _is_taken(request: ResourceRequest) -> bool:
     try:
         if request.is_group:
-            ray.util.get_placement_group(request.options["name"])
+            gcs.named_placement_group(request.options["name"])
         else:
-            holder = ray.get_actor(request.options["name"], request.options.get("namespace"))
+            holder = gcs.named_actor(request.options["name"], request.options.get("namespace"))
             if gcs.actor_state(actor_handles.actor_id(holder)) == "DEAD":
-                ray.kill(holder)  # One that has crashed keeps its name for as long as its handle.
+                gcs.kill(holder)  # One that has crashed keeps its name for as long as its handle.
     except ValueError:
         return False
     return True
@@ -98,7 +96,7 @@ def check_labels(requests: list[ResourceRequest]) -> None:
     ]
     if not wishes or gcs.autoscaler_limits():
         return
-    nodes = [node["Labels"] for node in ray.nodes() if node["Alive"]]
+    nodes = [node["Labels"] for node in gcs.nodes() if node["Alive"]]
     rows = [
         (request.path or ROOT, ", ".join(map(str, wish)))
         for request, wish in wishes
@@ -118,14 +116,16 @@ def wait_for_resources(
         short := _shortages(requests, _free())
     ):
         return
-    totals = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    totals = [node["Resources"] for node in gcs.nodes() if node["Alive"]]
     patience = Deadline(min(_GRACE_SECONDS, deadline.seconds))
     with ExitStack() as cleanup:
         if _can_grow(requests, totals):
             log.warning("waiting for the cluster to grow\n%s", tabulate(short))
             # An autoscaler adds nodes only for demand that it can see.
-            demand = ray.util.placement_group([dict(b) for c in requests for b in c.bundles])
-            cleanup.callback(ray.util.remove_placement_group, demand)
+            demand = gcs.create_placement_group(
+                bundles=[dict(b) for c in requests for b in c.bundles]
+            )
+            cleanup.callback(gcs.remove_placement_group, demand)
             while not deadline.expired:
                 if demand.wait(min(1.0, deadline.seconds)):
                     return

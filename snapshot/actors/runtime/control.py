@@ -17,6 +17,11 @@ from snapshot.ray_compat import (
 METHOD = "__snapshot_call__"
 """The one untracked method that `@snapshot.actor` adds."""
 OWN_METHODS = (METHOD, actor_classes.CALL_METHOD)
+_NO_CAUSE = (
+    "The actor died unexpectedly before finishing this task.",
+    *(f"{field}: " for field in ("class_name", "actor_id", "pid", "name", "namespace", "ip")),
+)
+"""How those lines of Ray's report of a death begin that say nothing of its cause."""
 
 
 def control_method(is_async: bool) -> Callable[..., Any]:
@@ -60,11 +65,13 @@ async def _run(function: Callable[..., Any], instance: Any, args: tuple[Any, ...
 
 
 def summary(error: BaseException) -> str:
-    """One line for one of Ray's long errors, whose last line usually gives the cause."""
+    """One line for one of Ray's long errors. Of an actor's death it keeps the whole cause."""
     cause = getattr(error, "cause", None)
     if isinstance(error, ray.exceptions.RayTaskError) and isinstance(cause, BaseException):
         error = cause
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+    if isinstance(error, ray.exceptions.RayActorError):
+        return " ".join([line for line in lines if not line.startswith(_NO_CAUSE)] or lines)
     if isinstance(error, SnapshotError):
         return " ".join(lines)
     if isinstance(error, ray.exceptions.RayError) or len(lines) > 1:

@@ -81,6 +81,8 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
     """Ray tells the four kinds of function apart, so each needs a wrapper of its own kind."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if runtime.is_held():
+            runtime.hold.wait()
         strand = runtime.enter(name)
         try:
             return method(*args, **kwargs)
@@ -88,6 +90,8 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
             runtime.leave(strand)
 
     def generator(*args: Any, **kwargs: Any) -> Any:
+        if runtime.is_held():
+            runtime.hold.wait()
         strand = runtime.enter(name)
         try:
             return (yield from method(*args, **kwargs))
@@ -95,6 +99,8 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
             runtime.leave(strand)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        if runtime.is_held():
+            await runtime.hold.wait_on_loop()
         strand = runtime.enter(name)
         try:
             return await method(*args, **kwargs)
@@ -102,6 +108,8 @@ def _wrap(name: str, method: Callable[..., Any], innermost: Callable[..., Any]) 
             runtime.leave(strand)
 
     async def async_generator(*args: Any, **kwargs: Any) -> Any:
+        if runtime.is_held():
+            await runtime.hold.wait_on_loop()
         strand = runtime.enter(name)
         try:
             async with aclosing(method(*args, **kwargs)) as items:
@@ -128,7 +136,6 @@ class CallTracker:
         send = self.inner(invocation) if self.inner else invocation
 
         def tracked(args: Any, kwargs: Any) -> Any:
-            runtime.outgoing.wait_to_send()
             result = send(args, kwargs)
             # A `get_state` that calls an actor changes nothing here.
             runtime.outgoing.record(result, self.method, changes_state=runtime.capturing is None)

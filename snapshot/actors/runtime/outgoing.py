@@ -5,9 +5,7 @@ A call that waits for an argument is known to its sender alone, so a cut must as
 
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,22 +30,15 @@ class Unfinished:
 
 
 class OutgoingCalls:
-    """Keeps the ref of each call until it is done, and can hold back this process's senders."""
+    """Keeps the ref of each call until it is done."""
 
     def __init__(self) -> None:
         self.sent = 0
-        self._calls: deque[tuple[ray.ObjectRef, str, object]] = deque()
+        self._calls: dict[int, tuple[ray.ObjectRef, str, object]] = {}
+        """By the `id` of the ref: the ref, the method, and the cluster."""
         self._sweeping = threading.Lock()
         self._wake = threading.Event()
         self._sweeper: threading.Thread | None = None
-        self._savers: set[threading.Thread] = set()
-        self._open = threading.Event()
-        self._open.set()
-        self._free_until = 0.0
-
-    def wait_to_send(self) -> None:
-        if not self._open.is_set() and threading.current_thread() not in self._savers:
-            self._open.wait()
 
     def record(self, result: Any, method: str, changes_state: bool) -> None:
         if type(result) is not ray.ObjectRef:
@@ -57,7 +48,7 @@ class OutgoingCalls:
                 result = result[0]
             else:
                 return  # Another invocation decorator has made something else of it.
-        self._calls.append((result, method, this_worker.connection_id()))
+        self._calls[id(result)] = result, method, this_worker.connection_id()
         if changes_state:
             self.sent += 1
         if not self._wake.is_set():
@@ -83,22 +74,28 @@ class OutgoingCalls:
             cost = time.thread_time() - began
 
     def _sweep(self) -> list[tuple[ray.ObjectRef, str, object]]:
+        """`ray.wait` raises in a call that is cancelled, and nothing may be forgotten then."""
         with this_worker.connection() as connection, self._sweeping:
-            taken = [self._calls.popleft() for _ in range(len(self._calls))]
-            calls = [call for call in taken if connection is not None and call[2] is connection]
-            if calls:
-                refs = [ref for ref, _, _ in calls]
-                waiting = set(
-                    ray.wait(refs, num_returns=len(refs), timeout=0, fetch_local=False)[1]
-                )
-                calls = [call for call in calls if call[0] in waiting]
-                self._calls.extendleft(reversed(calls))
-            return calls
+            calls = list(self._calls.values())
+            refs = [ref for ref, _, on in calls if connection is not None and on is connection]
+            if refs:
+                refs = ray.wait(refs, num_returns=len(refs), timeout=0, fetch_local=False)[1]
+            waiting = set(refs)
+            for ref, _, on in calls:
+                if on is not connection or ref not in waiting:
+                    del self._calls[id(ref)]
+            return [call for call in calls if id(call[0]) in self._calls]
 
-    def unfinished(self) -> dict[bytes, Unfinished]:
-        """By the id of the actor that they were sent to."""
+    def tasks(self) -> frozenset[bytes]:
+        """The task ids of the calls that are unfinished now."""
+        return frozenset(object_refs.task_of(ref) for ref, _, _ in self._sweep())
+
+    def unfinished(self, among: Container[bytes] | None = None) -> dict[bytes, Unfinished]:
+        """By the id of the actor that they were sent to. `among` holds the task ids that count."""
         by_target: dict[bytes, list[tuple[ray.ObjectRef, str]]] = {}
         for ref, method, _ in self._sweep():
+            if among is not None and object_refs.task_of(ref) not in among:
+                continue
             by_target.setdefault(object_refs.target_of(ref), []).append((ref, method))
         return {
             target: Unfinished(
@@ -107,24 +104,3 @@ class OutgoingCalls:
             )
             for target, calls in by_target.items()
         }
-
-    @contextmanager
-    def other_threads_held(self) -> Iterator[None]:
-        """Make the saver's other threads wait to send, or their calls would put the cut off."""
-        self._savers.add(threading.current_thread())
-        self._open.clear()
-        try:
-            yield
-        finally:
-            self._savers.discard(threading.current_thread())
-            self._open.set()
-
-    def free_other_threads(self, seconds: float) -> None:
-        """Let them send for a while: an actor may be waiting for what they have to send."""
-        self._free_until = time.monotonic() + seconds
-        self._open.set()
-
-    def hold_other_threads(self) -> None:
-        """Hold them again, once that while is over."""
-        if self._savers and time.monotonic() >= self._free_until:
-            self._open.clear()

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from snapshot.actors.runtime.hold import CallHold
 from snapshot.actors.runtime.incoming import (
     RunningCall,
     Strand,
@@ -39,9 +40,11 @@ class ActorRuntime:
         """Why it has no state and must not serve."""
         self.running: dict[Strand, RunningCall] = {}
         self.started = 0
+        self.latest_method = ""
         self.capturing: threading.Thread | None = None
         self.outgoing = OutgoingCalls()
         self.pause = PauseRequest()
+        self.hold = CallHold(self.pause, self.running)
         self.baseline: Baseline | None = None
         """Taken before the constructor runs, or in a plain actor when it is first needed."""
         self.decoded: Any = None
@@ -82,9 +85,16 @@ class ActorRuntime:
         with self._gate:
             if self.fault:
                 raise RestoreError(self.fault)
-            self.started += 1
             self.running[strand] = RunningCall(method, this_worker.current_task(), adopted)
+            self.started += 1  # Second, so that a status with this count never lacks the call.
+            self.latest_method = method
         return strand
+
+    def is_held(self) -> bool:
+        """Whether a call that arrives now must ask `hold` before it enters."""
+        if self.hold.expected is None and not self.hold.waiting:
+            return False
+        return self.capturing is not threading.current_thread()
 
     def leave(self, strand: Strand | None) -> None:
         if strand is not None:

@@ -18,6 +18,7 @@ from snapshot.ray_compat import (
     actor_creation,
     this_worker,
 )
+from snapshot.storage import Part
 
 Version = tuple[bytes, int, int]
 """Equal twice only if the actor has done nothing in between that a cut can see."""
@@ -38,6 +39,8 @@ class ActorStatus:
     """It is parked with its event loop blocked, so calls to it wait."""
     unfinished: dict[bytes, outgoing.Unfinished]
     fault: str | None
+    latest_method: str
+    """That of the call which began last."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class CaptureRequest:
     program_state: frozenset[Unverified]
     """Values that actors could not tell from code, and that differ from the driver's."""
     exclusions: tuple[str, ...]
+    earlier: dict[Key, Part]
+    """What earlier rounds have written of these nodes."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ def status() -> ActorStatus:
         loop_is_blocked=any(call.blocks_loop for call in parked),
         unfinished=runtime.outgoing.unfinished(),
         fault=runtime.fault,
+        latest_method=runtime.latest_method,
     )
 
 
@@ -104,10 +110,9 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
             for key in request.keys
             if key[0] is Kind.ACTOR or key in shared
         }
-        for encoded in encoded_nodes.values():
-            encoded.payload = (
-                None if encoded.problems else request.delivery.deliver(encoded.payload)
-            )
+        for key, encoded in encoded_nodes.items():
+            blobs, earlier = encoded.payload, request.earlier.get(key)
+            encoded.payload = None if encoded.problems else request.delivery.deliver(blobs, earlier)
             # Only a recovery needs the driver to hold shared objects themselves.
             unsent = (Kind.BUFFER,) if spec.declaration and spec.declaration.recover else HELD
             encoded.links = [

@@ -6,17 +6,18 @@ from contextlib import ExitStack
 from snapshot import codec
 from snapshot.actors import transfer
 from snapshot.actors.channel.connection import Listener
-from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import upload
 from snapshot.actors.save.agent import CaptureRequest, Version
+from snapshot.actors.save.holding import HoldPolicy
 from snapshot.actors.save.nodes import EncodedNode, Key
 from snapshot.actors.save.peers import Peer, Peers
-from snapshot.actors.save.quiescence import Quiescence, answer_time
+from snapshot.actors.save.quiescence import RESTLESS, Quiescence, answer_time
 from snapshot.core import progress
 from snapshot.pipeline.sink import SaveSink
 from snapshot.program import exclusions
 from snapshot.program.baseline import Baseline, Unverified
 from snapshot.program.verifier import Verifier
+from snapshot.storage import Part
 
 
 class CaptureRound:
@@ -29,13 +30,14 @@ class CaptureRound:
         listener = Listener(sink.deadline)
         sink.on_close(listener.close)  # Background writes report after the cut has ended.
         self.receiver = upload.PartReceiver(sink, listener)
-        self.peers = Peers(listener)
+        self.peers = Peers(listener, HoldPolicy(sink.deadline))
         self.quiescence = Quiescence(self.peers, sink.deadline)
         self._settings = transfer.EncodeEnvironment.here()
         self._by_value: frozenset[codec.NameClaim] = frozenset()
+        self._delivered: dict[Key, object] = {}
+        """The latest payload of each node, be it of use or not."""
         cleanup.callback(self.peers.close)
         cleanup.callback(self.quiescence.close)
-        cleanup.enter_context(runtime.outgoing.other_threads_held())
 
     def request(self, member: Peer, keys: list[Key], wanted: bool) -> None:
         """With no keys, the actor only confirms that it has not moved."""
@@ -49,6 +51,7 @@ class CaptureRound:
             self._by_value,
             self._program_state,
             tuple(exclusions.patterns),
+            {key: part for key in keys if isinstance(part := self._delivered.get(key), Part)},
         )
         self.peers.ask(member, request if keys else None)
 
@@ -62,6 +65,9 @@ class CaptureRound:
             for member, reply in self.peers.answers(waiting, answer_time(len(members))):
                 self._deadline.touch()
                 before, member.status = member.status, reply.status
+                for key, encoded in reply.encoded_nodes.items():
+                    self.receiver.discard(self._delivered.get(key))
+                    self._delivered[key] = encoded.payload
                 encoded_nodes = {
                     k: p for k, p in reply.encoded_nodes.items() if self._names_hold(p, member)
                 }
@@ -74,8 +80,11 @@ class CaptureRound:
                     and len(encoded_nodes) == ordered
                 ):
                     unmoved += 1
+                elif before and before.version != reply.status.version:
+                    member.trouble = RESTLESS
+                    self.peers.holds.begin()
                 else:
-                    member.trouble = "kept starting new calls"
+                    member.trouble = "had to be captured again and again"
             late = [member for member in waiting if member.question is not None]
             progress.waiting_for(member.path for member in late)
             if late:

@@ -2,7 +2,7 @@
 
 Each actor is seen twice, idle and at the same version, and every first sight comes before every
 second. So there was an instant at which none ran and no call was on its way, and each state is
-the state of that instant. Nothing is paused to get there: a cut that fails goes round again.
+the state of that instant. A cut that fails goes round again, with outside calls held back.
 """
 
 import traceback
@@ -23,7 +23,7 @@ from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import BusyError, Problem, UnserializableError
 from snapshot.pipeline.captured import Captured
-from snapshot.pipeline.sink import SaveSink
+from snapshot.pipeline.sink import PartFuture, SaveSink
 from snapshot.program.baseline import Baseline
 from snapshot.ray_compat import (
     actor_handles,
@@ -60,6 +60,7 @@ class _ConsistentCut:
         self._loose: set[Key] = set()
         """Captured nodes that can change unseen: plain actors and shared objects."""
         self._moment: dict[bytes, Version] = {}
+        self._written_here: dict[Key, PartFuture] = {}
 
     def take(self) -> Captured:
         with self._cleanup:
@@ -78,6 +79,8 @@ class _ConsistentCut:
             raise UnserializableError(problems, self._graph.losses(reached))
         receiver = self._capture_round.receiver if self._capture_round else None
         catalog, futures = self._graph.catalog(lambda p: upload.future_for(p, self._sink, receiver))
+        if receiver:
+            receiver.start_writes()
         self._sink.flush()
         live = records.LiveNodes(catalog, self._graph.live_nodes(), partial(find_code, catalog))
         actor_ids = frozenset(node.key[1] for node in reached if node.kind is Kind.ACTOR)
@@ -208,9 +211,12 @@ class _ConsistentCut:
         if node.kind is Kind.ACTOR and version:
             self._versions[node.key] = version
         elif isinstance(encoded.payload, list) and not self._problems:
-            encoded.payload = self._sink.add(encoded.payload)
             if flush:
-                self._sink.flush()
+                earlier = self._written_here.get(node.key)
+                encoded.payload = self._sink.add_now(encoded.payload, earlier)
+                self._written_here[node.key] = encoded.payload
+            else:
+                encoded.payload = self._sink.add(encoded.payload)
         plain = node.kind is Kind.ACTOR and not control.is_registered(node.target)
         if plain or node.kind is Kind.SHARED:
             self._loose.add(node.key)

@@ -19,6 +19,7 @@ from snapshot.program.baseline import Baseline, Unverified
 from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
+    if_imported,
 )
 
 Key = tuple[Kind, Any]
@@ -120,6 +121,8 @@ def _refusal(external: object) -> str | None:
         return "a stream of results cannot be resumed: read it into a list, or make it transient"
     if isinstance(external, ActorHandle | ray.ObjectRef) and not ray.is_initialized():
         return "its cluster has been shut down: save before ray.shutdown()"
+    if isinstance(external, ActorHandle | ray.ObjectRef) and if_imported.is_forked_from_ray():
+        return if_imported.FORKED
     if isinstance(external, ActorHandle):
         if not actor_handles.is_python_actor(external):
             return "only Python actors can be saved: list it in transient="

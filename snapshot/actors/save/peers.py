@@ -1,9 +1,9 @@
-"""The driver's channel to each actor of a cut: a Ray call, or the connection of one that loops."""
+"""The driver's channel to each actor of a cut: a Ray call, or a connection that it opened."""
 
 import pickle
 import queue
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +16,9 @@ from ray.actor import ActorHandle
 from snapshot.actors.channel.connection import Connection, Listener
 from snapshot.actors.runtime import control
 from snapshot.actors.save import agent, safepoints
-from snapshot.errors import ROOT, SnapshotError
+from snapshot.actors.save.holding import HoldPolicy
+from snapshot.core.deadline import limit
+from snapshot.errors import ROOT, BusyError, SnapshotError
 from snapshot.ray_compat import (
     actor_handles,
     gcs,
@@ -24,6 +26,8 @@ from snapshot.ray_compat import (
 )
 
 _MIXED_POLL_SECONDS = 0.002
+_GCS_SECONDS = 0.25
+"""For what can be tried again, or left undone. The actors may answer while the GCS does not."""
 
 
 @dataclass(eq=False)
@@ -43,20 +47,23 @@ class Peer:
 
 
 class _ParkedConnection:
-    """The driver's end of a looping actor's connection."""
+    """The driver's end of the connection of an actor that loops, or holds calls back."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.ended = False
         self.orders: queue.SimpleQueue[tuple[Any, futures.Future[Any] | None]] = queue.SimpleQueue()
 
-    def serve(self) -> None:
+    def serve(self, hold: Callable[[], safepoints.Hold], ping_seconds: float) -> None:
+        told = None
         try:
             while True:
                 try:
-                    message, answer = self.orders.get(timeout=safepoints.PING_SECONDS)
+                    message, answer = self.orders.get(timeout=ping_seconds)
                 except queue.Empty:
                     message, answer = "ping", None
+                if (order := hold()) != told:
+                    self.connection.send(told := order)
                 self.connection.send(message)
                 if answer is not None:
                     answer.set_result(self.connection.receive())
@@ -67,8 +74,8 @@ class _ParkedConnection:
 class Peers:
     """Sends requests to the actors of a cut, and collects their replies."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener, holds: HoldPolicy) -> None:
+        self._listener, self.holds = listener, holds
         self._members: dict[bytes, Peer] = {}
         self._parked_connections: dict[bytes, _ParkedConnection] = {}
         self._posted = self._closed = False
@@ -87,11 +94,15 @@ class Peers:
     def _take_connection(self, connection: Connection, identity: bytes) -> None:
         self._parked_connections[identity] = parked = _ParkedConnection(connection)
         if not self._closed:
-            parked.serve()
+            ping_seconds = min(safepoints.PING_SECONDS, self.holds.patience)
+            parked.serve(lambda: safepoints.Hold(self.holds.order_for(identity)), ping_seconds)
 
     def _parked(self, member: Peer) -> _ParkedConnection | None:
         parked = self._parked_connections.get(member.identity)
         return parked if parked and not parked.ended else None
+
+    def is_connected(self, member: Peer) -> bool:
+        return self._parked(member) is not None
 
     def ask(self, member: Peer, request: agent.CaptureRequest | None = None) -> None:
         member.request = request
@@ -99,8 +110,12 @@ class Peers:
             member.question = futures.Future()
             parked.orders.put((("visit", request), member.question))
         else:
+            holds = self.holds.has_begun and not request and control.is_registered(member.handle)
+            holder = self._listener.address if holds else None
             with suppress(exceptions.PendingCallsLimitExceeded):
-                member.question = control.send(member.handle, agent.serve_request, request)
+                member.question = control.send(
+                    member.handle, safepoints.serve_call, request, holder
+                )
 
     def answers(
         self, members: list[Peer], seconds: float
@@ -113,7 +128,7 @@ class Peers:
             by_ref = {m.question: m for m in asked if isinstance(m.question, ray.ObjectRef)}
             by_future = {m.question: m for m in asked if isinstance(m.question, futures.Future)}
             left = max(0.0, end - time.monotonic())
-            wait = min(left, _MIXED_POLL_SECONDS) if self._posted else left
+            wait = min(left, _MIXED_POLL_SECONDS) if self._posted or self.holds.has_begun else left
             ready = []
             if by_ref:
                 refs = ray.wait(list(by_ref), num_returns=len(by_ref), timeout=wait)[0]
@@ -147,7 +162,11 @@ class Peers:
             if gcs.actor_state(member.identity) == "DEAD":
                 member.death = control.summary(error)
             return None
-        except (exceptions.ActorUnavailableError, exceptions.ObjectLostError):
+        except (exceptions.ActorUnavailableError, exceptions.ObjectLostError) as error:
+            member.trouble = f"cannot be reached: {control.summary(error)}"
+            return None
+        except exceptions.GetTimeoutError:
+            member.trouble = "answered, but its answer did not arrive"
             return None
         if isinstance(answer, BaseException):
             where = f"while saving the actor at {member.path or ROOT}"
@@ -164,7 +183,8 @@ class Peers:
         if wanted:
             self._posted = True
             request = safepoints.ConnectRequest(self._listener.address, wanted)
-            gcs.post(safepoints.REQUEST_KEY, pickle.dumps(request))
+            with limit(_GCS_SECONDS), suppress(BusyError):
+                gcs.post(safepoints.REQUEST_KEY, pickle.dumps(request))
 
     def release(self, members: Iterable[Peer], seconds: float) -> None:
         for member in members:
@@ -183,4 +203,5 @@ class Peers:
                 ray.cancel(member.question)
             member.handle = member.question = None
         if self._posted:
-            gcs.withdraw(safepoints.REQUEST_KEY)
+            with limit(_GCS_SECONDS), suppress(BusyError):
+                gcs.withdraw(safepoints.REQUEST_KEY)

@@ -1,7 +1,8 @@
 """`safepoint()`: how an actor that loops forever stops for a cut, and goes on after it.
 
 Ray cannot deliver a call to such an actor. So the first safepoint starts a thread that watches
-for a saver's request, dials the saver and takes its requests over that connection.
+for a saver's request, dials the saver and takes its requests over that connection. An actor that
+holds calls back cannot count on Ray's calls either, and uses the same connection.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from typing import Any
 import ray
 
 from snapshot.actors.channel.connection import Connection, ListenerAddress
-from snapshot.actors.runtime import incoming
+from snapshot.actors.runtime import control, incoming
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save import agent
 from snapshot.core.log import log
@@ -34,6 +35,7 @@ _WATCH_SECONDS = 0.1
 _ASYNC_POLL_SECONDS = 0.002
 _SILENCE_SECONDS = 15.0
 """A saver whose machine has vanished closes no connection. After this long the actor goes on."""
+_unreachable: list[ListenerAddress] = []
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ class Release:
     """An order to go on, and to pass every safepoint for this long."""
 
     seconds: float
+
+
+@dataclass(frozen=True)
+class Hold:
+    """An order to let only the calls with these task ids begin. `None` lets all."""
+
+    expected: frozenset[bytes] | None
 
 
 class _Safepoint:
@@ -113,7 +122,7 @@ def _park_thread(call: incoming.RunningCall) -> None:
                 runtime.pause.changed.wait_for(
                     lambda: runtime.pause.job or runtime.pause.releases != releases
                 )
-            _run_job()
+            runtime.pause.run_job()
     finally:
         runtime.unpark(call)
 
@@ -124,7 +133,7 @@ async def _park_coroutine(call: incoming.RunningCall) -> None:
     call.blocks_loop, call.parked = False, True
     try:
         while runtime.pause.releases == releases:
-            _run_job()
+            runtime.pause.run_job()
             await asyncio.sleep(_ASYNC_POLL_SECONDS)
     finally:
         runtime.unpark(call)
@@ -139,9 +148,9 @@ def _watch() -> None:
     unreachable = None
     while True:
         time.sleep(_WATCH_SECONDS)
-        if not _loops():
+        if not _loops() or runtime.pause.connected.locked():
             continue
-        with suppress(ray.exceptions.RayError, OSError):
+        with suppress(ray.exceptions.RayError, OSError, SnapshotError):
             posted = gcs.fetch(REQUEST_KEY)
             asked = pickle.loads(posted) if posted else None
             if asked and identity in asked.actors and asked.address != unreachable:
@@ -152,21 +161,55 @@ def _watch() -> None:
                     if not isinstance(error.__cause__, ConnectionError):  # Else the save is over.
                         log.warning("a save is waiting for this actor, which %s", error)
                 else:
-                    with connection:
-                        _serve(connection)
+                    if runtime.pause.connected.acquire(blocking=False):
+                        _serve(connection, while_it_loops=True)
+                    else:
+                        connection.close()
 
 
-def _serve(connection: Connection) -> None:
+def serve_call(
+    instance: Any, request: agent.CaptureRequest | None, holder: ListenerAddress | None
+) -> agent.CaptureReply | BaseException:
+    """Answer a saver's Ray call. With `holder`, first connect to it and begin to hold calls."""
+    if holder and holder not in _unreachable and runtime.pause.connected.acquire(blocking=False):
+        try:
+            connection = holder.dial("park", this_worker.own_actor_id())
+        except OSError:
+            _unreachable[:] = [holder]
+            runtime.pause.connected.release()
+        else:
+            runtime.hold.set(())
+            threading.Thread(
+                target=_serve, args=(connection, False), name="snapshot-hold", daemon=True
+            ).start()
+    try:
+        return agent.serve_request(instance, request)
+    except (OSError, SnapshotError) as error:
+        return error  # If it were raised, Ray would print it when the save has been interrupted.
+
+
+def _serve(connection: Connection, while_it_loops: bool) -> None:
+    try:
+        with connection, suppress(OSError):
+            _take_orders(connection, while_it_loops)
+    finally:
+        runtime.hold.set(None)
+        runtime.pause.connected.release()
+
+
+def _take_orders(connection: Connection, while_it_loops: bool) -> None:
     lent = []  # The saver reads replies from the object store; they must outlive its reading.
     heard = time.monotonic()
     runtime.pause.release(0, still_wanted=True)
     try:
-        while _loops() and time.monotonic() - heard < _SILENCE_SECONDS:
+        while (_loops() or not while_it_loops) and time.monotonic() - heard < _SILENCE_SECONDS:
             if not connection.has_news(_WATCH_SECONDS):
                 continue
             match connection.receive():
                 case Release(seconds):
                     runtime.pause.release(seconds, still_wanted=True)
+                case Hold(expected):
+                    runtime.hold.set(expected)
                 case ("visit", request):
                     outcome = _serve_parked(request)
                     if isinstance(outcome, agent.CaptureReply) and outcome.encoded_nodes:
@@ -181,23 +224,33 @@ def _serve(connection: Connection) -> None:
 
 
 def _serve_parked(request: agent.CaptureRequest | None) -> agent.CaptureReply | BaseException:
-    if request is not None:
-        done: futures.Future[agent.CaptureReply] = futures.Future()
-        with runtime.pause.changed:
-            runtime.pause.job = (request, done)
-            runtime.pause.changed.notify_all()
-        while any(call.parked for call in runtime.calls()) or not done.cancel():
-            if futures.wait([done], _WATCH_SECONDS).done:
-                return done.exception() or done.result()
-    return agent.CaptureReply(agent.status())
+    if request is None:
+        return agent.CaptureReply(agent.status())
+    done: futures.Future[agent.CaptureReply] = futures.Future()
 
+    def capture() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(agent.serve_request(runtime.instance, request))
+            except Exception as error:
+                done.set_exception(error)
 
-def _run_job() -> None:
-    """A capture runs on a parked thread, which owns the state, and not on the watcher."""
     with runtime.pause.changed:
-        job, runtime.pause.job = runtime.pause.job, None
-    if job and job[1].set_running_or_notify_cancel():
-        try:
-            job[1].set_result(agent.serve_request(runtime.instance, job[0]))
-        except Exception as error:
-            job[1].set_exception(error)
+        runtime.pause.job = capture
+        runtime.pause.changed.notify_all()
+    if not any(call.parked for call in runtime.calls()):  # Then there may be no thread to take it.
+        with suppress(ray.exceptions.PendingCallsLimitExceeded):
+            control.send(ray.get_runtime_context().current_actor, _run_job)
+    began = time.monotonic()
+    while not futures.wait([done], _WATCH_SECONDS).done:
+        now = agent.status()
+        is_late = time.monotonic() - began > _SILENCE_SECONDS
+        if (now.running or now.version != request.version or is_late) and done.cancel():
+            return agent.CaptureReply(now)
+    if isinstance(done.exception(), ray.exceptions.TaskCancelledError):
+        return agent.CaptureReply(agent.status())  # It ran on the thread of a cancelled call.
+    return done.exception() or done.result()
+
+
+def _run_job(instance: Any) -> None:
+    runtime.pause.run_job()

@@ -36,7 +36,7 @@ def steps_of(store, **options):
 def store(tmp_path):
     """With snapshots of the steps 10 to 80."""
     store = snapshot.Store(tmp_path / "run")
-    go(store, store.load_or(new), 80)
+    go(store, new(), 80)
     return snapshot.Store(store.path)
 
 

@@ -29,8 +29,8 @@ class ChunkTable:
     def share(self, turn: int, turns: int) -> ChunkTable:
         """One of `turns` shares of the stored chunks. All turns together cover them all."""
     def without(self, packs: Sequence[int]) -> ChunkTable: ...
-    def index(self, repack: Mapping[int, int]) -> ChunkIndex:
-        """The chunks to reuse. `repack` leaves out that many bytes of some packs."""
+    def offsets_after(self, bytes: Mapping[int, int]) -> dict[int, int]:
+        """For some packs, the offset below which so many of their bytes in use lie."""
 
 PARITY_REACH: int
 """All that `rebuild_chunk` needs lies within this many bytes of the chunk's start."""
@@ -39,13 +39,28 @@ def rebuild_chunk(entry: _Buffer, region: _Buffer, at: int) -> bytes | None:
     """The stored bytes of the chunk at `at` in a region of a pack: as they are, or from parity."""
 
 class ChunkIndex:
-    """Stored chunks by hash."""
+    """Stored chunks by hash, less those of some packs that start below an offset."""
+
+    def __init__(self, entries: _Buffer, below: Mapping[int, int]) -> None: ...
+
+class Signatures:
+    """The hashes of the blocks of the chunks that this process has written to one store."""
+
+    def age(self) -> None:
+        """Forget the chunks that no write has used since the last call."""
+
+def patch_between(base: _Buffer, patched: _Buffer) -> bytes: ...
+def base_behind(patched: _Buffer, patch: _Buffer, damaged: _Buffer) -> bytes | None:
+    """A damaged base, with the blocks that `patch` leaves alone taken from `patched`."""
+
+def usable_cores() -> int:
+    """Those that this thread may run on, within its container's quota."""
 
 class Sink:
     """Where one writer puts its new chunks."""
 
     @staticmethod
-    def pack_files(stem: str, pack_bytes: int) -> Sink:
+    def pack_files(stem: str, pack_bytes: int, lanes: int) -> Sink:
         """New files `STEM-0.pack`, `STEM-1.pack` and so on, of about `pack_bytes` each."""
     @staticmethod
     def shared_file(path: str, lockable: bool) -> Sink:
@@ -67,11 +82,12 @@ class Writer:
         staged: bool,
         first_pack: int,
         parity: bool = False,
+        signatures: Signatures | None = None,
     ) -> None: ...
-    def add(self, runs: Sequence[Sequence[Any]], progress: _Progress) -> list[int]:
-        """Take in runs of buffers or `(buffer, key, stamps)`; return each run's count of chunks."""
-    def finish(self, progress: _Progress) -> tuple[bytes, list[int]]:
-        """Make it all durable. Return the chunk entries and the sizes of the new packs."""
+    def add(self, runs: Sequence[Sequence[Any]], progress: _Progress) -> None:
+        """Take in runs of buffers or `(buffer, key, stamps)`."""
+    def finish(self, progress: _Progress) -> tuple[bytes, list[int], list[int]]:
+        """Make it all durable. Return the entries, each run's count of them, and the packs' sizes."""
 
 class Source:
     """The packs that a table's numbers stand for. Reads verify, and release the GIL."""
@@ -82,7 +98,7 @@ class Source:
     def remote(fetch: Callable[[int, int, int], _Buffer | None], threads: int) -> Source:
         """`fetch(pack, offset, length)` returns `None` for a missing pack."""
     def read(
-        self, table: ChunkTable, targets: Sequence[tuple[int, _Buffer]], progress: _Progress
+        self, table: ChunkTable, targets: Sequence[tuple[int, _Buffer]], are_zeroed: bool, progress: _Progress
     ) -> None:
         """Fill each buffer with the decoded bytes from its position on."""
     def read_bytes(self, table: ChunkTable, start: int, len: int, progress: _Progress) -> bytes: ...

@@ -15,6 +15,7 @@ ROWS = {
     "cold": "loads",
     "members": "populations",
     "changed": "saves",
+    "scattered": "saves",
     "pause": "background",
     "training": "background",
     "atari": "saves",

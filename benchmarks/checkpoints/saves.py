@@ -46,6 +46,32 @@ def changed(settings: Settings) -> None:
     race("changed", f"Save after 1% of {states.size(state)} changed", entries, settings, warm_ups=0)
 
 
+def scattered(settings: Settings) -> None:
+    """Random rows of 512 bytes change before each of 30 saves. Patches grow, so the mean counts."""
+    for share in (0.01, 0.001):
+        _scatter(share, settings)
+
+
+def _scatter(share: float, settings: Settings) -> None:
+    state = states.arrays(settings.scaled(states.GIB // 2), count=1)
+    rows, rng = state["w0"].reshape(-1, 128), np.random.default_rng(0)
+    store = snapshot.Store(settings.folder / str(share), keep_last=2)
+    store.save(state)
+    library = next(each for each in peers.others(state) if each.name == "pickle 5")
+    peer = saving(library.name, library.role, library.save, settings)
+    ours, theirs = [], []
+    for number in range(30):
+        rows[rng.choice(len(rows), int(share * len(rows)), replace=False)] += 1
+        ours.append(store.save(state))
+        theirs += [] if number % 3 else [peer()]
+    mean, written = np.mean([(info.seconds, info.written_bytes) for info in ours], axis=0)
+    median = np.median(theirs)
+    print(
+        f"{share:.1%} of {states.size(state)}: {1000 * mean:.0f} ms, {peer.name} "
+        f"{1000 * median:.0f} ms, {median / mean:.1f}x; {written / rows.nbytes:.1%} written"
+    )
+
+
 def atari(settings: Settings) -> None:
     """As the emulator draws them, and shrunk to 84 by 84 in grey, as DQN keeps them."""
     import cv2

@@ -14,7 +14,7 @@ from snapshot.errors import ROOT, CorruptError
 from snapshot.inspection.checking import root_alone
 from snapshot.pipeline.info import catalog_of
 from snapshot.storage import Part, StoredSnapshot, Vanished
-from snapshot.storage.chunks import Chunk, chunks_of
+from snapshot.storage.chunks import PATCH, Chunk, chunks_of
 from snapshot.storage.healing import Healing
 from snapshot.stream_format import stream
 
@@ -96,6 +96,7 @@ def _harms(snapshots: list[StoredSnapshot], bad: set[Chunk]) -> Iterator[Harm]:
 def _blobs(stored: StoredSnapshot, part: Part, bad: set[Chunk]) -> set[int]:
     ends, start, found = list(accumulate(part.blob_sizes())), 0, set[int]()
     for chunk in chunks_of(stored.summary.packs, part.chunks):
+        start -= chunk.length if chunk.codec == PATCH else 0
         if chunk in bad:
             last = bisect_right(ends, start + chunk.length - 1)
             found.update(range(bisect_right(ends, start), last + 1))

@@ -16,6 +16,8 @@ from snapshot.storage.retention import Retention
 from snapshot.storage.stored_snapshot import StoredSnapshot
 
 _REMEMBERED_STORES = 8
+_FULL_PRUNE_EVERY = 256
+"""A window misses the packs that a killed pruner has left, so it cannot serve for ever."""
 
 _usage_by_store: dict[Backend, tuple[bytes, PackUsage]] = {}
 """For the stores last saved to: the seal of that save, and the snapshots that it left."""
@@ -73,12 +75,14 @@ def _clear_leftovers(listing: SnapshotListing, newest: int) -> None:
 
 
 def _apply(pruner: Pruner, stored: StoredSnapshot, previous: StoredSnapshot | None) -> None:
-    """Reads every manifest only if somebody else has saved since this process did."""
+    """Reads every manifest only where neither its memory nor a few manifests will do."""
     backend = pruner.listing.backend
     seal, known = _usage_by_store.pop(backend, (None, None))
     if known and previous and (previous.id, previous.origin.seal) == (stored.id - 1, seal):
         known.add(entry_of(stored))
         usage = pruner.prune_known(known, stored.id)
+    elif stored.id % _FULL_PRUNE_EVERY and pruner.prune_window(stored):
+        return
     else:
         usage = pruner.prune()
     if usage and next(reversed(usage.entries), None) == stored.id:

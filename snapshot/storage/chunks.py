@@ -11,6 +11,9 @@ from snapshot.storage.backends.base import Backend
 from snapshot.storage.format import file_names
 from snapshot.storage.format.manifest import Pack
 
+RAW, ZSTD, PATCH = range(3)
+"""The codecs."""
+
 _SECTOR_BYTES = 4096
 _ENTRY = struct.Struct("<16sQIIIIB")
 
@@ -26,9 +29,9 @@ class Chunk(NamedTuple):
     check: int
     codec: int
 
-    def entry(self) -> bytes:
-        """For a source whose only pack is its own."""
-        return _ENTRY.pack(self.hash, self.offset, 0, *self[3:])
+    def entry(self, pack_number: int = 0) -> bytes:
+        """By default for a source whose only pack is its own."""
+        return _ENTRY.pack(self.hash, self.offset, pack_number, *self[3:])
 
 
 @contextmanager

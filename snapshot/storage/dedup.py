@@ -21,6 +21,7 @@ _SCRUB_SAVES = 256
 _LEAST_SCRUB = 1 << 20
 _MOST_SCRUB = 64 << 20
 
+_SMALL_WRITE_CHUNKS = 512
 _WHOLE_PACK = 2**63
 _NEGLIGIBLE_WASTE = 1 << 20
 _TIERS = ((64 << 10, 4), (CHUNK_BYTES, 16))
@@ -34,18 +35,29 @@ class DedupPlan:
     base: int
     pack_count: int
     repack: tuple[tuple[int, int], ...]
-    """Pack numbers, each with how many of its live bytes to write afresh."""
+    """Pack numbers, each with the offset below which its chunks are written afresh."""
     has_damage: bool = False
+    small_parts: bytes | None = None
+    """If the base has large parts, the checksum of the entries of its others."""
 
-    def index(self, backend: Backend) -> _native.ChunkIndex | None:
+    def index(self, backend: Backend, most_chunks: int) -> _native.ChunkIndex | None:
+        """For a write of at most so many chunks. A small one leaves the large parts unread."""
         try:
-            return (
-                StoredSnapshot.open_manifest(backend, self.base)
-                .chunk_table()
-                .index(dict(self.repack))
-            )
+            base = StoredSnapshot.open_manifest(backend, self.base)
+            if self.small_parts and most_chunks <= _SMALL_WRITE_CHUNKS:
+                entries = base.unchecked_entries(_small_parts(base))
+                if _native.checksum(entries) != self.small_parts:
+                    return None
+            else:
+                entries = base.entries()
+            return _native.ChunkIndex(entries, dict(self.repack))
         except (CorruptError, FileNotFoundError):
             return None  # writing everything is always right
+
+
+def _small_parts(base: StoredSnapshot) -> list[int]:
+    counts = (chunks for _, chunks, _ in base.summary.parts)
+    return [part for part, chunks in enumerate(counts) if chunks <= 4 * _SMALL_WRITE_CHUNKS]
 
 
 def plan_dedup(base: StoredSnapshot) -> DedupPlan | None:
@@ -57,7 +69,11 @@ def plan_dedup(base: StoredSnapshot) -> DedupPlan | None:
     live = {number: used for number, (used, _) in table.usage().items()}
     damaged = _scrub(base, table, sum(live.values()))
     repack = _to_repack(base, live) | dict.fromkeys([*_to_merge(base, live), *damaged], _WHOLE_PACK)
-    return DedupPlan(base.id, len(base.summary.packs), tuple(repack.items()), bool(damaged))
+    offsets = tuple(table.offsets_after(repack).items()) if repack else ()
+    small, checksum = _small_parts(base), None
+    if len(small) < len(base.summary.parts):
+        checksum = _native.checksum(base.unchecked_entries(small))
+    return DedupPlan(base.id, len(base.summary.packs), offsets, bool(damaged), checksum)
 
 
 def _scrub(base: StoredSnapshot, table: _native.ChunkTable, live_bytes: int) -> list[int]:

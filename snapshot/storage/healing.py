@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from snapshot import _native
 from snapshot.errors import CorruptError
-from snapshot.storage import parity
+from snapshot.storage import copies
 from snapshot.storage.backends.base import Backend
 from snapshot.storage.chunks import (
     Chunk,
@@ -27,7 +27,6 @@ from snapshot.storage.format.manifest import Pack
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.stored_snapshot import StoredSnapshot
 
-_RAW = 0
 _PIECE_BYTES = 8 << 20
 
 
@@ -74,11 +73,16 @@ def heal(
     with_parity = {
         p for each in outcome.users if each.summary.has_parity for p in each.summary.packs
     }
-    copies = _find_copies(listing, set[Chunk]().union(*bad.values()), with_parity)
+    good = copies.find(
+        backend,
+        set[Chunk]().union(*bad.values()),
+        with_parity,
+        lambda: (table for _, table in _snapshots(listing, None, {})),
+    )
     for pack, chunks in bad.items():
         record_damage(backend, pack)
         still_bad = chunks
-        if mended := {chunk: copies[chunk] for chunk in chunks & copies.keys()}:
+        if mended := {chunk: good[chunk] for chunk in chunks & good.keys()}:
             _rewrite(backend, pack, by_pack[pack], mended, lost=chunks - mended.keys())
             still_bad = _bad_among(backend, pack, chunks)
         outcome.healed |= chunks - still_bad
@@ -92,7 +96,7 @@ def heal(
 
 def _snapshots(
     listing: SnapshotListing, names: Collection[str] | None, unreadable: dict[int, str]
-) -> Iterator[tuple[StoredSnapshot, set[Chunk]]]:
+) -> Iterator[tuple[StoredSnapshot, list[Chunk]]]:
     """Newest first, those that use any of these packs, each with its chunks in them."""
     for id in reversed(listing.ids()):
         try:
@@ -103,7 +107,7 @@ def _snapshots(
                 _ = stored.contents
                 table = stored.chunk_table().without(others)
                 entries = table.renumbered({number: number for number in range(len(packs))})
-                yield stored, set(chunks_of(packs, entries))
+                yield stored, list(chunks_of(packs, entries))
         except FileNotFoundError:
             continue
         except NewerFormat:
@@ -130,71 +134,12 @@ def _offset(chunk: Chunk) -> int:
     return chunk.offset
 
 
-def _find_copies(
-    listing: SnapshotListing, bad: set[Chunk], with_parity: set[Pack]
-) -> dict[Chunk, Chunk]:
-    """For each bad chunk that has one, a good chunk from which its stored bytes can be made.
-
-    One that its pack's parity gives back stands for itself.
-    """
-    wanted: dict[bytes, set[Chunk]] = {}
-    for chunk in bad:
-        wanted.setdefault(chunk.hash, set()).add(chunk)
-    copies = {
-        chunk: chunk
-        for chunk in bad
-        if chunk.pack in with_parity and parity.rebuilt(listing.backend, chunk)
-    }
-    tried = set(bad)
-    for _, chunks in _snapshots(listing, None, {}) if len(copies) < len(bad) else ():
-        for copy in chunks - tried:
-            if copy.hash in wanted:
-                tried.add(copy)
-                for chunk in wanted[copy.hash] - copies.keys():
-                    if _stored_bytes(listing.backend, copy, chunk) is not None:
-                        copies[chunk] = copy
-        if len(copies) == len(bad):
-            break
-    return copies
-
-
-def _stored_bytes(backend: Backend, copy: Chunk, chunk: Chunk) -> bytes | None:
-    """Those of `chunk`. Its copy may be stored in another way, as with `compress=False`."""
-    if copy == chunk:
-        return parity.rebuilt(backend, chunk)
-    name = file_names.pack(copy.pack.name)
-    with unless_damaged():
-        if copy[3:] == chunk[3:]:
-            data = backend.read(name, copy.offset, copy.stored_length)
-        else:
-            table = _native.ChunkTable(copy.entry())
-            data = backend.source([name]).read_bytes(table, 0, copy.length, None)
-            data = data if chunk.codec == _RAW else _compressed(data)
-        return data if is_whole(chunk, data) else None
-    return None
-
-
-class _Collector(bytearray):
-    """A sink that keeps what it is given."""
-
-    def put(self, data: bytes) -> tuple[int, int]:
-        self.extend(data)
-        return 0, len(self) - len(data)
-
-    def finish(self) -> list[int]:
-        return [len(self)]
-
-
-def _compressed(data: bytes) -> bytes:
-    sink = _native.Sink.remote(stored := _Collector())
-    writer = _native.Writer(sink, None, threads=1, compress=True, staged=False, first_pack=0)
-    writer.add([[memoryview(data)]], None)
-    writer.finish(None)
-    return bytes(stored)
-
-
 def _rewrite(
-    backend: Backend, pack: Pack, in_use: set[Chunk], copies: dict[Chunk, Chunk], lost: set[Chunk]
+    backend: Backend,
+    pack: Pack,
+    in_use: set[Chunk],
+    good: dict[Chunk, copies.Copy],
+    lost: set[Chunk],
 ) -> None:
     """As a new file that takes its place, since a bad sector may refuse a write too."""
     name = file_names.pack(pack.name)
@@ -211,11 +156,8 @@ def _rewrite(
                 continue
             yield from old(end, chunk.offset)
             end = chunk.offset + chunk.stored_length
-            if chunk in copies:
-                data = _stored_bytes(backend, copies[chunk], chunk)
-            else:
-                data = b"".join(old(chunk.offset, end))
-            if data is None or not (chunk in copies or chunk in lost or is_whole(chunk, data)):
+            data = good[chunk]() if chunk in good else b"".join(old(chunk.offset, end))
+            if data is None or not (chunk in good or chunk in lost or is_whole(chunk, data)):
                 raise OSError(errno.EIO, "A chunk has failed while its pack was healed", name)
             yield data
         yield from old(end, pack.size)

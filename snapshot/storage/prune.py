@@ -6,6 +6,8 @@ The order of the listings is what makes it safe; docs/format.md derives it.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from snapshot.errors import CorruptError
+from snapshot.storage import prune_window
 from snapshot.storage.backends.base import each
 from snapshot.storage.damage import damaged_packs
 from snapshot.storage.format import file_names
@@ -14,6 +16,7 @@ from snapshot.storage.leases import Leases, list_leases
 from snapshot.storage.listing import SnapshotListing
 from snapshot.storage.pack_usage import PackUsage
 from snapshot.storage.retention import Retention
+from snapshot.storage.stored_snapshot import StoredSnapshot
 
 _ATTEMPTS = 4
 
@@ -65,12 +68,27 @@ class Pruner:
         unwanted = self._unwanted(usage, newest, leases, damaged=set())
         if not unwanted:
             return usage
-        self._remove_manifests(unwanted, newest)
-        dead = usage.remove(unwanted)
+        return usage if self._remove(unwanted, usage.remove(unwanted), newest) else self.prune()
+
+    def prune_window(self, newest: StoredSnapshot) -> bool:
+        """`prune` for a process that knows nothing of a long history. False if it is not enough."""
+        backend = self.listing.backend
+        leases = list_leases(backend, newest.id)
+        if leases.lapsed or damaged_packs(backend):
+            return False
+        try:
+            removal = prune_window.plan(self.listing, self.retention, newest, _spared(leases))
+        except (CorruptError, FileNotFoundError):
+            return False
+        return removal is not None and self._remove(*removal, newest.id)
+
+    def _remove(self, ids: list[int], packs: set[str], newest: int) -> bool:
+        """Leaves the packs, and says so, if there has been a commit since `newest`."""
+        self._remove_manifests(ids, newest)
         if self.listing.newest_id() != newest:
-            return self.prune()
-        self._remove_packs(dead, {name.partition("/")[0] for name in dead})
-        return usage
+            return False
+        self._remove_packs(packs, {name.partition("/")[0] for name in packs})
+        return True
 
     def _unwanted(
         self, usage: PackUsage, newest: int, leases: Leases, damaged: set[str]
@@ -88,7 +106,7 @@ class Pruner:
             recent = recent[-(self.retention.keep_last or 0) :]
             oldest = min((entry.id for entry in recent if entry.id in kept), default=0)
             kept |= {id for id in usage.unreadable if id > oldest or self.retention.keeps_all}
-        kept |= {id for lease in leases.live for id in (lease.id, lease.id + 1)}
+        kept |= _spared(leases)
         rest = (usage.entries.keys() - kept) | (usage.unreadable - kept)
         return sorted(id for id in rest if id < newest)
 
@@ -141,3 +159,7 @@ class Pruner:
 
         drafts = list(filter(file_names.DRAFT_NAME.fullmatch, backend.list(file_names.PACKS)))
         return dict(zip(drafts, each(backend, files, drafts), strict=True))
+
+
+def _spared(leases: Leases) -> set[int]:
+    return {id for lease in leases.live for id in (lease.id, lease.id + 1)}

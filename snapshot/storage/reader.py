@@ -44,7 +44,7 @@ class PartReader:
         """The blobs, in private, writable memory aligned to 64 bytes."""
         starts = [self._start(index) for index in indices]
         views = _allocate([self.sizes[index] for index in indices])
-        self._fill(list(zip(starts, views, strict=True)), progress)
+        self._fill(list(zip(starts, views, strict=True)), progress, are_zeroed=True)
         return views
 
     def read_bytes(self, index: int, progress: Progress | None = None) -> bytes:
@@ -67,8 +67,13 @@ class PartReader:
         """The blobs in a form that a write handle can write, for copying in bounded memory."""
         return [StoredBlob(self, index, size) for index, size in enumerate(self.sizes)]
 
-    def _fill(self, targets: list[tuple[int, memoryview]], progress: Progress | None) -> None:
-        self._read(lambda source: source.read(self._table, targets, progress))
+    def _fill(
+        self,
+        targets: list[tuple[int, memoryview]],
+        progress: Progress | None,
+        are_zeroed: bool = False,
+    ) -> None:
+        self._read(lambda source: source.read(self._table, targets, are_zeroed, progress))
         if progress:
             progress()
 

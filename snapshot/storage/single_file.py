@@ -68,12 +68,12 @@ class FileWriteHandle:
                 first_pack=0,
             )
             layout = feed(writer, parts, measure(parts), progress)
-            entries, _ = writer.finish(progress)
+            entries, runs, _ = writer.finish(progress)
         except FileNotFoundError as error:
             if error.filename != self.path:
                 raise
             raise Stale(f"the save that was writing {self.path} has ended") from None
-        return layout.parts(entries, self.path)
+        return layout.parts(entries, runs, self.path)
 
 
 class FileDraft:

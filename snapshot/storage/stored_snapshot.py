@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
 from snapshot import _native
 from snapshot.errors import CorruptError
 from snapshot.storage.backends.base import Backend
-from snapshot.storage.blobs import Progress
+from snapshot.storage.blobs import Buffer, Progress
 from snapshot.storage.damage import UNREADABLE, SnapshotFile, is_lasting
 from snapshot.storage.errors import Malformed, NewerFormat
 from snapshot.storage.format import file_names
@@ -165,6 +165,28 @@ class StoredSnapshot:
             table = self._parse_chunks(self._table_starts[1][0], self.header.tables.size)
             self._packs_used(table)
         return table
+
+    def entries(self) -> Buffer:
+        """The bytes of `chunk_table`."""
+        return memoryview(self._tables)[self._table_starts[1][0] :]
+
+    def unchecked_entries(self, parts: Sequence[int]) -> Buffer:
+        """Those of some parts, in order. Unless the tables are at hand, this reads no more of them,
+        and so cannot apply their checksum."""
+        starts, spans = self._table_starts[1], list[list[int]]()
+        for part in parts:
+            if spans and spans[-1][1] == starts[part]:
+                spans[-1][1] = starts[part + 1]
+            elif starts[part] < starts[part + 1]:
+                spans.append(starts[part : part + 2])
+        if "_tables" in vars(self):
+            return b"".join(self._tables[start:end] for start, end in spans)
+        read, offset = (
+            partial(self.origin.backend.read, self.origin.name),
+            self.header.tables.offset,
+        )
+        with self.origin.explaining():
+            return b"".join(read(offset + start, end - start) for start, end in spans)
 
     def verify(
         self, progress: Progress | None = None, *, advance: Callable[[float], None] | None = None

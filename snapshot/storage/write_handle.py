@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from snapshot import _native
+from snapshot.storage import signatures
 from snapshot.storage.backends.base import Backend, thread_count
-from snapshot.storage.blobs import Blob, Progress
+from snapshot.storage.blobs import CHUNK_BYTES, Blob, Progress
 from snapshot.storage.dedup import DedupPlan
 from snapshot.storage.errors import Stale
 from snapshot.storage.format import file_names
@@ -15,9 +16,11 @@ from snapshot.storage.format.manifest import Pack, Part
 from snapshot.storage.leases import Lease
 from snapshot.storage.writer import feed, measure
 
-_PACKS_A_WRITE = 8
+_PACKS_A_LANE = 8
 """Space comes back a pack at a time, so a ring buffer in one pack would double its store."""
 _LEAST_PACK_BYTES = 2 << 20
+_LEAST_LANE_BYTES = 64 << 20
+"""A lane is a series of packs. Each is written by a thread of its own."""
 
 
 @dataclass(frozen=True)
@@ -58,25 +61,29 @@ class Staged:
         *,
         background: bool,
     ) -> None:
-        self._ticket = write_handle
+        self._write_handle = write_handle
         self._progress = progress
         self._stem = f"{write_handle.lease.draft}/{secrets.token_hex(8)}"
         self._sink = ExitStack()
         sizes = measure(parts)
-        pack_bytes = max(sum(map(sum, sizes)) // _PACKS_A_WRITE, _LEAST_PACK_BYTES)
+        total, threads = sum(map(sum, sizes)), thread_count()
+        lanes = min(total // _LEAST_LANE_BYTES + 1, threads)
+        pack_bytes = max(total // (_PACKS_A_LANE * lanes), _LEAST_PACK_BYTES)
+        most_chunks = total // CHUNK_BYTES + sum(map(len, sizes))
         reuse, backend = write_handle.reuse, write_handle.backend
         with self._cleaning_up():
-            sink = backend.sink(file_names.pack(self._stem), pack_bytes, self._report)
+            sink = backend.sink(file_names.pack(self._stem), pack_bytes, lanes, self._report)
             self._writer = _native.Writer(
                 self._sink.enter_context(sink),
-                reuse.index(backend) if reuse else None,
-                threads=thread_count(),
+                reuse.index(backend, most_chunks) if reuse else None,
+                threads=threads,
+                signatures=signatures.of_store(backend, write_handle.lease.id),
                 compress=write_handle.compress,
                 parity=write_handle.parity,
                 staged=background,
                 first_pack=reuse.pack_count if reuse else 0,
             )
-            self._outline = feed(self._writer, parts, sizes, progress)
+            self._layout = feed(self._writer, parts, sizes, progress)
 
     def write(self, progress: Progress | None = None) -> list[Part]:
         """Make the parts durable, and give their memory back for the next save. Once only."""
@@ -84,18 +91,18 @@ class Staged:
         writer = self._writer
         with self._cleaning_up():
             with self._sink:
-                entries, sizes = writer.finish(progress)
+                entries, runs, sizes = writer.finish(progress)
             self._check_draft()
         packs = tuple(Pack(f"{self._stem}-{n}.pack", size) for n, size in enumerate(sizes))
-        return self._outline.parts(entries, self._ticket.lease.draft, packs)
+        return self._layout.parts(entries, runs, self._write_handle.lease.draft, packs)
 
     def _report(self) -> None:
         if self._progress:
             self._progress()
 
     def _check_draft(self) -> None:
-        backend = self._ticket.backend
-        if backend.size(self._ticket.lease.name) is None:
+        backend = self._write_handle.backend
+        if backend.size(self._write_handle.lease.name) is None:
             raise Stale(f"the save to {backend.locate()} that this belongs to has ended")
 
     @contextmanager
@@ -105,7 +112,7 @@ class Staged:
             yield
         except BaseException as error:
             self._sink.__exit__(type(error), error, error.__traceback__)
-            backend = self._ticket.backend
+            backend = self._write_handle.backend
             folder, _, prefix = file_names.pack(self._stem).rpartition("/")
             with suppress(OSError):
                 own = [name for name in backend.list(folder) if name.startswith(prefix)]

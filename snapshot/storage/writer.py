@@ -28,11 +28,18 @@ class PartLayout:
     """The parts that a writer has taken in, less the places of their chunks."""
 
     sizes: list[list[int]]
-    chunk_counts: list[int]
+    runs: list[int]
+    """For each run of blobs that the writer was given, the number of its part."""
 
-    def parts(self, entries: bytes, draft: str, new_packs: tuple[Pack, ...] = ()) -> list[Part]:
+    def parts(
+        self, entries: bytes, run_lengths: list[int], draft: str, new_packs: tuple[Pack, ...] = ()
+    ) -> list[Part]:
+        """From what the writer's `finish` returns."""
+        counts = [0] * len(self.sizes)
+        for part, length in zip(self.runs, run_lengths, strict=True):
+            counts[part] += length
         parts, start = [], 0
-        for sizes, count in zip(self.sizes, self.chunk_counts, strict=True):
+        for sizes, count in zip(self.sizes, counts, strict=True):
             end = start + count * ENTRY_BYTES
             packed = struct.pack(f"<{len(sizes)}Q", *sizes)
             parts.append(Part(packed, entries[start:end], new_packs, draft))
@@ -51,20 +58,20 @@ def feed(
     progress: Progress | None,
 ) -> PartLayout:
     """Give the writer every blob. None of them is needed once this returns."""
-    feeder = _Feeder(writer, len(parts), progress)
+    feeder = _Feeder(writer, progress)
     for number, blobs in enumerate(parts):
         feeder.start_run(number)
         for blob, size in zip(blobs, sizes[number], strict=True):
             feeder.add(blob, size)
     feeder.flush()
-    return PartLayout(sizes, feeder.chunk_counts)
+    return PartLayout(sizes, feeder.parts_of_runs)
 
 
 class _Feeder:
     """Gathers blobs into as few native calls as it can, since each call starts threads."""
 
-    def __init__(self, writer: _native.Writer, parts: int, progress: Progress | None) -> None:
-        self.chunk_counts = [0] * parts
+    def __init__(self, writer: _native.Writer, progress: Progress | None) -> None:
+        self.parts_of_runs: list[int] = []
         self._writer = writer
         self._progress = progress
         self._runs: list[tuple[int, list[Any]]] = []
@@ -84,9 +91,8 @@ class _Feeder:
 
     def flush(self) -> None:
         runs, self._runs = self._runs, []
-        counts = self._writer.add([run for _, run in runs], self._progress)
-        for (part, _), count in zip(runs, counts, strict=True):
-            self.chunk_counts[part] += count
+        self._writer.add([run for _, run in runs], self._progress)
+        self.parts_of_runs += [part for part, _ in runs]
         self._scratch_used = 0
         if runs:
             self.start_run(runs[-1][0])

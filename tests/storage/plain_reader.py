@@ -27,13 +27,22 @@ def split(whole):
     return pieces
 
 
-def read_chunk(entry, packs):
+def read_chunk(entry, packs, earlier):
+    """Adds it to the earlier chunks, or changes the last of them."""
     digest, offset, pack, length, stored_length, check, codec = struct.unpack("<16sQIIIIB", entry)
     stored = packs[pack][offset : offset + stored_length]
-    assert int.from_bytes(checksum(stored), "big") % 2**32 == check
-    decoded = [bytes, zstandard.decompress][codec](stored)
+    summed = stored[:-16] if codec == 2 else stored
+    assert int.from_bytes(checksum(summed), "big") % 2**32 == check
+    if codec == 2:
+        assert checksum(summed) == stored[-16:]
+        decoded, blocks = bytearray(earlier.pop()), io.BytesIO(summed[32:])
+        for number in range(256):
+            if stored[number // 8] >> number % 8 & 1:
+                decoded[1024 * number : 1024 * (number + 1)] = blocks.read(1024)
+    else:
+        decoded = [bytes, zstandard.decompress][codec](stored)
     assert len(decoded) == length and checksum(decoded) == digest
-    return decoded
+    earlier.append(decoded)
 
 
 def read(path):
@@ -48,6 +57,9 @@ def read(path):
     sizes = [struct.unpack(f"<{n}Q", tables.read(8 * n)) for n, _, _ in summary["parts"]]
     parts = []
     for (_, chunks, _), blob_sizes in zip(summary["parts"], sizes, strict=True):
-        joined = io.BytesIO(b"".join(read_chunk(tables.read(41), packs) for _ in range(chunks)))
+        decoded = []
+        for _ in range(chunks):
+            read_chunk(tables.read(41), packs, decoded)
+        joined = io.BytesIO(b"".join(decoded))
         parts.append([joined.read(size) for size in blob_sizes])
     return summary, contents, parts

@@ -1,6 +1,5 @@
 """What storage needs of a place that keeps files: a folder, or a prefix of an object store."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
@@ -79,9 +78,12 @@ class Backend(Protocol):
         """If it is there and empty."""
 
     def sink(
-        self, stem: str, pack_bytes: int, progress: Progress | None
+        self, stem: str, pack_bytes: int, lanes: int, progress: Progress | None
     ) -> AbstractContextManager[_native.Sink]:
-        """For packs named `STEM-N.pack`, whose names are durable once the block is left."""
+        """For packs named `STEM-N.pack`, whose names are durable once the block is left.
+
+        Up to `lanes` local files are written at once.
+        """
 
     def source(self, names: Sequence[str]) -> _native.Source:
         """For a chunk table whose pack numbers stand for these files."""
@@ -122,5 +124,4 @@ def in_thread(call: Callable[[], R]) -> Future[R]:
 
 def thread_count() -> int:
     """Threads for hashing and copying. Past eight, memory and disks are the limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return min(_native.usable_cores(), 8)

@@ -118,8 +118,10 @@ class LocalBackend:
             os.rmdir(self.locate(folder))
 
     @contextmanager
-    def sink(self, stem: str, pack_bytes: int, progress: Progress | None) -> Iterator[_native.Sink]:
-        yield _native.Sink.pack_files(self.locate(stem), pack_bytes)
+    def sink(
+        self, stem: str, pack_bytes: int, lanes: int, progress: Progress | None
+    ) -> Iterator[_native.Sink]:
+        yield _native.Sink.pack_files(self.locate(stem), pack_bytes, lanes)
         sync_folder(os.path.dirname(self.locate(stem)))
 
     def source(self, names: Sequence[str]) -> _native.Source:

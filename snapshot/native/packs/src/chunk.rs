@@ -18,6 +18,8 @@ pub fn hash(bytes: &[u8]) -> Hash {
 pub enum Codec {
     Raw = 0,
     Zstd = 1,
+    /// Changes the chunk of the entry before it. Its hash is that of the result.
+    Patch = 2,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,14 @@ impl Chunk {
         }
     }
 
+    /// How many decoded bytes it adds to its table.
+    pub(crate) fn width(&self) -> u64 {
+        match self.codec {
+            Codec::Patch => 0,
+            _ => self.len.into(),
+        }
+    }
+
     pub(crate) fn end(&self) -> u64 {
         self.offset + u64::from(self.stored_len)
     }
@@ -74,12 +84,13 @@ impl Chunk {
             codec: match entry[40] {
                 0 => Codec::Raw,
                 1 => Codec::Zstd,
+                2 => Codec::Patch,
                 _ => return Err(Error::Malformed("names an unknown codec")),
             },
         };
         let fits = match chunk.codec {
             Codec::Raw => chunk.stored_len == chunk.len,
-            Codec::Zstd => chunk.stored_len < chunk.len,
+            Codec::Zstd | Codec::Patch => chunk.stored_len < chunk.len,
         };
         if !fits || chunk.stored_len == 0 || chunk.len as usize > CHUNK_BYTES {
             return Err(Error::Malformed("gives a chunk an impossible size"));

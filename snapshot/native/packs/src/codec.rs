@@ -2,7 +2,7 @@
 
 use zstd::zstd_safe::{CCtx, DCtx};
 
-use crate::{CHUNK_BYTES, Chunk, Codec, hash};
+use crate::{CHUNK_BYTES, Chunk, Codec, hash, patch};
 
 const LEVEL: i32 = 1;
 /// Below this a frame's own overhead eats the gain.
@@ -68,8 +68,11 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// The chunk's bytes, unless `stored` fails a checksum.
+    /// The chunk's bytes, or a patch's bitmap and blocks, unless `stored` fails a checksum.
     pub fn decode<'a>(&'a mut self, chunk: &Chunk, stored: &'a [u8]) -> Option<&'a [u8]> {
+        if chunk.codec == Codec::Patch {
+            return patch::checked(chunk, stored);
+        }
         let stored_hash = hash(stored);
         if stored_hash as u32 != chunk.check {
             return None;

@@ -1,8 +1,10 @@
 //! Fills buffers from stored chunks, and checks every byte on the way.
 
+use std::sync::LazyLock;
+
 use crate::codec::Decoder;
-use crate::parallel;
-use crate::{Chunk, Codec, Error, Fault, Result, Source, Table, Tick, hash};
+use crate::{CHUNK_BYTES, Chunk, Codec, Error, Fault, Hash, Result, Source, Table, Tick, hash};
+use crate::{parallel, patch};
 
 /// Decoded bytes in a task. Two threads rarely fault in the same huge page at this size.
 const TASK_BYTES: usize = 8 << 20;
@@ -15,15 +17,20 @@ const DIRECT_BYTES: usize = 32 << 10;
 /// The longest local read through scratch memory: short enough to stay in the core's cache.
 const LOCAL_RUN_BYTES: u64 = 512 << 10;
 
+static ZEROS: LazyLock<Hash> = LazyLock::new(|| hash(&vec![0; CHUNK_BYTES]));
+
 /// Asks for the table's decoded bytes from `start` on.
 pub struct Request<'a> {
     pub start: u64,
     pub target: &'a mut [u8],
+    /// The target holds zeros. A chunk of zeros is then only checked, so it takes no memory.
+    pub is_zeroed: bool,
 }
 
 /// The share of one chunk in one request.
 struct Piece<'a> {
     chunk: &'a Chunk,
+    patch: Option<&'a Chunk>,
     skip: usize,
     target: &'a mut [u8],
 }
@@ -37,23 +44,37 @@ pub fn read<S: Source>(
     tick: Tick,
 ) -> Result<()> {
     let mut pieces = Vec::new();
-    for Request { start, mut target } in requests {
+    for Request {
+        start,
+        mut target,
+        is_zeroed,
+    } in requests
+    {
         let end = start
             .checked_add(target.len() as u64)
             .filter(|&end| end <= table.total());
-        for (chunk, first) in table.covering(start..end.ok_or(Error::OutOfRange)?) {
+        for (entries, first) in table.covering(start..end.ok_or(Error::OutOfRange)?) {
+            let (chunk, patch) = match entries {
+                [chunk] => (chunk, None),
+                [base, patch] if base.len == patch.len => (base, Some(patch)),
+                _ => return Err(Error::Malformed("has a patch that fits no chunk")),
+            };
             let skip = start.saturating_sub(first) as usize;
             let len = target.len().min(chunk.len as usize - skip);
             let (head, rest) = target.split_at_mut(len);
+            let is_there = is_zeroed && patch.is_none() && chunk.hash == *ZEROS;
             pieces.push(Piece {
                 chunk,
+                patch,
                 skip,
-                target: head,
+                target: if is_there { &mut [] } else { head },
             });
             target = rest;
         }
     }
-    fill(source, pieces, threads, tick)
+    fill(source, &mut pieces, threads, tick)?;
+    pieces.retain_mut(|piece| piece.patch.map(|patch| piece.chunk = patch).is_some());
+    fill(source, &mut pieces, threads, tick)
 }
 
 /// Reads and checks each stored chunk once.
@@ -61,13 +82,14 @@ pub fn verify<S: Source>(table: &Table, source: &S, threads: usize, tick: Tick) 
     let chunks = table.distinct();
     let pieces = chunks.iter().map(|chunk| Piece {
         chunk,
+        patch: None,
         skip: 0,
         target: &mut [],
     });
-    fill(source, pieces.collect(), threads, tick)
+    fill(source, &mut pieces.collect::<Vec<_>>(), threads, tick)
 }
 
-fn fill<S: Source>(source: &S, mut pieces: Vec<Piece>, threads: usize, tick: Tick) -> Result<()> {
+fn fill<S: Source>(source: &S, pieces: &mut [Piece], threads: usize, tick: Tick) -> Result<()> {
     let mut workers: Vec<Worker<S>> = (0..threads.max(1)).map(|_| Worker::new(source)).collect();
     // Neighbours in a pack come in one request, or by read-ahead, wherever their bytes go.
     pieces.sort_by_key(|piece| (piece.chunk.pack, piece.chunk.offset));
@@ -78,7 +100,7 @@ fn fill<S: Source>(source: &S, mut pieces: Vec<Piece>, threads: usize, tick: Tic
         let share = pieces.iter().map(weigh).sum::<usize>() / (workers.len() * TASKS_A_THREAD);
         share.clamp(TASK_BYTES, LONGEST_TASK_BYTES)
     };
-    let mut tasks = parallel::batches(&mut pieces, task_bytes, weigh);
+    let mut tasks = parallel::batches(pieces, task_bytes, weigh);
     if S::REMOTE {
         let same_pack = |a: &Piece, b: &Piece| a.chunk.pack == b.chunk.pack;
         tasks = tasks
@@ -162,7 +184,14 @@ impl<'a, S: Source> Worker<'a, S> {
             let bytes = self.decoder.decode(chunk, &self.scratch[stored]);
             let bytes = bytes.ok_or_else(|| altered(chunk))?;
             for Piece { skip, target, .. } in sharers {
-                target.copy_from_slice(&bytes[*skip..][..target.len()]);
+                if chunk.codec != Codec::Patch {
+                    target.copy_from_slice(&bytes[*skip..][..target.len()]);
+                    continue;
+                }
+                patch::apply(bytes, *skip, target);
+                if target.len() == chunk.len as usize && hash(target) != chunk.hash {
+                    return Err(altered(chunk));
+                }
             }
         }
         Ok(count)

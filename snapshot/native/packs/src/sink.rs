@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use crate::direct_io::Output;
 use crate::parallel::lock;
@@ -18,11 +18,11 @@ pub struct Place {
 }
 
 pub trait Sink: Send + Sync {
-    /// Stores the bytes in one piece. Called from several threads at once.
-    fn put(&self, bytes: &[u8]) -> Result<Place>;
+    /// Stores the bytes in one piece. Called from several threads at once, each with its number.
+    fn put(&self, thread: usize, bytes: &[u8]) -> Result<Place>;
 
-    /// A guess at where the next bytes will go. It never waits for a write.
-    fn likely_offset(&self) -> u64 {
+    /// A guess at where that thread's next bytes will go. It never waits for a write.
+    fn likely_offset(&self, _thread: usize) -> u64 {
         0
     }
 
@@ -34,53 +34,89 @@ pub trait Sink: Send + Sync {
 pub struct PackFiles {
     stem: PathBuf,
     pack_bytes: u64,
-    packs: Mutex<Vec<(Output, u64)>>,
+    lanes: Vec<Lane>,
+    count: AtomicU32,
+}
+
+/// A series of packs. The kernel lets one thread at a time lengthen a file, so threads that are
+/// to write in parallel need a lane each.
+#[derive(Default)]
+struct Lane {
+    packs: Mutex<Vec<Pack>>,
     next: AtomicU64,
 }
 
+struct Pack {
+    number: u32,
+    output: Output,
+    size: u64,
+}
+
 impl PackFiles {
-    /// A pack takes no more once it holds `pack_bytes`.
-    pub fn new(stem: PathBuf, pack_bytes: u64) -> Self {
+    /// A pack takes no more once it holds `pack_bytes`. Up to `lanes` are written at once.
+    pub fn new(stem: PathBuf, pack_bytes: u64, lanes: usize) -> Self {
         Self {
             stem,
             pack_bytes,
-            packs: Mutex::default(),
-            next: AtomicU64::default(),
+            lanes: (0..lanes.max(1)).map(|_| Lane::default()).collect(),
+            count: AtomicU32::default(),
         }
+    }
+
+    fn lane(&self, thread: usize) -> &Lane {
+        &self.lanes[thread % self.lanes.len()]
+    }
+
+    fn create(&self) -> Result<Pack> {
+        let number = self.count.fetch_add(1, Ordering::Relaxed);
+        let mut path = self.stem.clone();
+        path.as_mut_os_string().push(format!("-{number}.pack"));
+        let file = File::create_new(&path).map_err(Error::at(&path))?;
+        let output = Output::new(file, path)?;
+        Ok(Pack {
+            number,
+            output,
+            size: 0,
+        })
     }
 }
 
 impl Sink for PackFiles {
-    fn put(&self, bytes: &[u8]) -> Result<Place> {
-        let mut packs = lock(&self.packs);
-        if packs.last().is_none_or(|pack| pack.1 >= self.pack_bytes) {
-            let mut path = self.stem.clone();
-            path.as_mut_os_string()
-                .push(format!("-{}.pack", packs.len()));
-            let file = File::create_new(&path).map_err(Error::at(&path))?;
-            packs.push((Output::new(file, path)?, 0));
+    fn put(&self, thread: usize, bytes: &[u8]) -> Result<Place> {
+        let lane = self.lane(thread);
+        let mut packs = lock(&lane.packs);
+        if packs.last().is_none_or(|pack| pack.size >= self.pack_bytes) {
+            packs.push(self.create()?);
         }
-        let pack = packs.len() - 1;
-        let (output, size) = &mut packs[pack];
+        let Pack {
+            number,
+            output,
+            size,
+        } = packs.last_mut().expect("one has just been made");
         let offset = *size;
         *size += bytes.len() as u64;
         let next = if *size < self.pack_bytes { *size } else { 0 };
-        self.next.store(next, Ordering::Relaxed);
+        lane.next.store(next, Ordering::Relaxed);
         output.write(bytes, offset)?;
-        let pack = pack as u32;
-        Ok(Place { pack, offset })
+        Ok(Place {
+            pack: *number,
+            offset,
+        })
     }
 
-    fn likely_offset(&self) -> u64 {
-        self.next.load(Ordering::Relaxed)
+    fn likely_offset(&self, thread: usize) -> u64 {
+        self.lane(thread).next.load(Ordering::Relaxed)
     }
 
     fn finish(&self, tick: Tick) -> Result<Vec<u64>> {
-        let mut packs = std::mem::take(&mut *lock(&self.packs));
+        let taken = |lane: &Lane| std::mem::take(&mut *lock(&lane.packs));
+        let mut packs: Vec<_> = self.lanes.iter().flat_map(taken).collect();
+        packs.sort_by_key(|pack| pack.number);
         // All of them first, so that one sync does most of the work of the others.
-        packs.iter_mut().try_for_each(|pack| pack.0.release())?;
-        let sync =
-            |(mut output, size): (Output, u64)| output.sync().and_then(|()| tick()).map(|()| size);
+        packs
+            .iter_mut()
+            .try_for_each(|pack| pack.output.release())?;
+        let sync = |mut pack: Pack| pack.output.sync().and_then(|()| tick()).map(|()| pack.size);
         packs.into_iter().map(sync).collect()
     }
 }
@@ -136,7 +172,7 @@ impl SharedFile {
 }
 
 impl Sink for SharedFile {
-    fn put(&self, bytes: &[u8]) -> Result<Place> {
+    fn put(&self, _thread: usize, bytes: &[u8]) -> Result<Place> {
         let mut output = lock(&self.output);
         let offset = self
             .reserve(&output, bytes.len() as u64)
@@ -145,7 +181,7 @@ impl Sink for SharedFile {
         Ok(Place { pack: 0, offset })
     }
 
-    fn likely_offset(&self) -> u64 {
+    fn likely_offset(&self, _thread: usize) -> u64 {
         self.end.load(Ordering::Relaxed)
     }
 

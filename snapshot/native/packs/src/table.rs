@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Chunk, ENTRY_BYTES, Error, Result};
+use crate::{Chunk, Codec, ENTRY_BYTES, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Table {
@@ -15,7 +15,7 @@ pub struct Table {
 impl Table {
     pub fn new(chunks: Vec<Chunk>) -> Self {
         let ends = chunks.iter().scan(0, |end, chunk| {
-            *end += u64::from(chunk.len);
+            *end += chunk.width();
             Some(*end)
         });
         let starts = std::iter::once(0).chain(ends).collect();
@@ -43,18 +43,24 @@ impl Table {
         &self.chunks
     }
 
+    pub(crate) fn into_chunks(self) -> Vec<Chunk> {
+        self.chunks
+    }
+
     /// The number of decoded bytes.
     pub fn total(&self) -> u64 {
         self.starts[self.chunks.len()]
     }
 
-    /// The chunks that hold any of these decoded bytes, each with the position of its first byte.
-    pub(crate) fn covering(&self, bytes: Range<u64>) -> impl Iterator<Item = (&Chunk, u64)> {
+    /// The chunks that hold any of these decoded bytes, each with the patches that follow it and
+    /// the position of its first byte.
+    pub(crate) fn covering(&self, bytes: Range<u64>) -> impl Iterator<Item = (&[Chunk], u64)> {
         let first = self.starts.partition_point(|&start| start <= bytes.start) - 1;
-        let rest = self.chunks[first..]
-            .iter()
-            .zip(self.starts[first..].iter().copied());
-        rest.take_while(move |&(_, start)| !bytes.is_empty() && start < bytes.end)
+        let groups = self.chunks[first..].chunk_by(|_, next| next.codec == Codec::Patch);
+        let placed = groups.scan(self.starts[first], |start, group| {
+            Some((group, std::mem::replace(start, *start + group[0].width())))
+        });
+        placed.take_while(move |&(_, start)| !bytes.is_empty() && start < bytes.end)
     }
 
     /// Each stored chunk once, in the order in which they lie in their packs.
@@ -75,6 +81,18 @@ impl Table {
             *end = chunk.end().max(*end);
         }
         usage
+    }
+
+    /// For some packs, the offset below which so many of their bytes in use lie.
+    pub fn offsets_after(&self, mut bytes: BTreeMap<u32, u64>) -> BTreeMap<u32, u64> {
+        let mut offsets = BTreeMap::new();
+        for chunk in self.distinct() {
+            if let Some(left) = bytes.get_mut(&chunk.pack).filter(|left| **left > 0) {
+                *left = left.saturating_sub(chunk.stored_len.into());
+                offsets.insert(chunk.pack, chunk.end());
+            }
+        }
+        offsets
     }
 
     /// The same chunks, for another list of packs.

@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use memmap2::MmapMut;
 
-use crate::codec::Compressor;
 use crate::parallel::lock;
 use crate::parity::Encoder;
-use crate::{CHUNK_BYTES, Chunk, Codec, Error, Hash, Result, hash, nontemporal};
+use crate::shrinker::Shrinker;
+use crate::{CHUNK_BYTES, Chunk, Error, Hash, Result, hash, nontemporal};
 
 pub(crate) const WINDOW_BYTES: usize = 4 << 20;
 pub(crate) const SECTOR_BYTES: usize = 512;
@@ -61,7 +61,7 @@ pub(crate) struct Window {
     lead: usize,
     /// End to end from there, with offsets that count from there.
     chunks: Vec<Chunk>,
-    /// How many of them have been offered to the compressor.
+    /// How many of them have been offered to the shrinker.
     shrunk: usize,
     /// Those with no hash yet: their numbers in `chunks`, and their rows in the writer's table.
     unhashed: Vec<(usize, usize)>,
@@ -145,19 +145,16 @@ impl Window {
         }
     }
 
-    /// Compresses those of the new chunks where it pays, and closes the gaps.
-    pub fn shrink(&mut self, compressor: &mut Compressor) {
+    /// Replaces each new chunk by the shorter form that `shrinker` finds, and closes the gaps.
+    pub fn shrink(&mut self, shrinker: &mut Shrinker) {
         let mut end = self.chunks[..self.shrunk]
             .last()
             .map_or(0, |chunk| chunk.end() as usize);
         let memory = &mut self.memory.as_deref_mut().unwrap_or_default()[self.lead..];
         for chunk in &mut self.chunks[self.shrunk..] {
             let raw = chunk.offset as usize..chunk.end() as usize;
-            if let Some(frame) = compressor.compress(&memory[raw.clone()]) {
-                memory[end..end + frame.len()].copy_from_slice(frame);
-                chunk.codec = Codec::Zstd;
-                chunk.stored_len = frame.len() as u32;
-                chunk.check = hash(frame) as u32;
+            if let Some(stored) = shrinker.shrink(chunk, &memory[raw.clone()]) {
+                memory[end..end + stored.len()].copy_from_slice(stored);
             } else if raw.start != end {
                 memory.copy_within(raw, end);
             }

@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crate::chunker::{Content, Cut, Cuts};
-use crate::codec::Compressor;
 use crate::parallel::{self, lock};
 use crate::parity::Encoder;
+use crate::shrinker::Shrinker;
 use crate::window::{self, WINDOW_BYTES, Window};
-use crate::{Blob, Chunk, Hash, Index, Result, Sink, Table, Tick, hash};
+use crate::{Blob, Chunk, Hash, Index, Result, Signatures, Sink, Table, Tick, hash};
 
 /// Staging is a pause for its caller. So within a run of new chunks it hashes only one in so many,
 /// and copies the others on the guess that they are new too. A wrong guess costs only that copy.
@@ -32,12 +32,24 @@ pub struct Writer {
     workers: Vec<Worker>,
     /// The table so far. Places, and the hashes of guessed chunks, are filled in at the end.
     hashes: Vec<Option<Hash>>,
+    /// For each run, how many of them are its.
+    runs: Vec<usize>,
     begun: Instant,
+}
+
+/// What a writer has stored.
+pub struct Written {
+    pub table: Table,
+    /// For each run that was added, how many of the table's entries are its.
+    pub runs: Vec<usize>,
+    /// The sizes of the sink's packs.
+    pub packs: Vec<u64>,
 }
 
 struct Shared {
     options: Options,
     index: Arc<Index>,
+    signatures: Option<Arc<Signatures>>,
     sink: Box<dyn Sink>,
     encoders: Mutex<Vec<Encoder>>,
     /// The new chunks that some worker has taken on, so that equal ones are written once.
@@ -46,10 +58,10 @@ struct Shared {
     staged: Mutex<Vec<Window>>,
 }
 
-#[derive(Default)]
 struct Worker {
+    number: usize,
     window: Option<Window>,
-    compressor: Compressor,
+    shrinker: Shrinker,
     /// Of the chunks last hashed. Changes come in runs, so after a new one the next is likely new.
     new_in_a_row: usize,
     /// How many more chunks may be staged before one is hashed again.
@@ -57,31 +69,44 @@ struct Worker {
 }
 
 impl Writer {
-    pub fn new(sink: Box<dyn Sink>, index: Arc<Index>, options: Options) -> Self {
+    /// With `signatures`, a chunk that is almost one of the index's is written as a patch.
+    pub fn new(
+        sink: Box<dyn Sink>,
+        index: Arc<Index>,
+        signatures: Option<Arc<Signatures>>,
+        options: Options,
+    ) -> Self {
         let (claimed, written, staged) = Default::default();
+        let worker = |number| Worker {
+            number,
+            window: None,
+            shrinker: Shrinker::new(options.compress, index.clone(), signatures.clone()),
+            new_in_a_row: 0,
+            guesses: 0,
+        };
         Self {
+            workers: (0..options.threads.max(1)).map(worker).collect(),
             shared: Shared {
                 options,
                 index,
+                signatures,
                 sink,
                 encoders: Mutex::default(),
                 claimed,
                 written,
                 staged,
             },
-            workers: (0..options.threads.max(1))
-                .map(|_| Worker::default())
-                .collect(),
             hashes: Vec::new(),
+            runs: Vec::new(),
             begun: Instant::now(),
         }
     }
 
-    /// Appends runs of blobs to the table, and returns how many chunks each run made. No chunk
-    /// spans two runs. The blobs are not needed once this returns.
-    pub fn add(&mut self, runs: &[Vec<Blob>], tick: Tick) -> Result<Vec<usize>> {
+    /// Appends runs of blobs to the table. No chunk spans two runs. The blobs are not needed once
+    /// this returns.
+    pub fn add(&mut self, runs: &[Vec<Blob>], tick: Tick) -> Result<()> {
         let mut cuts = Cuts::default();
-        let counts = runs.iter().map(|run| cuts.extend(run)).collect();
+        self.runs.extend(runs.iter().map(|run| cuts.extend(run)));
         let mut rows: Vec<_> = (self.hashes.len()..).zip(&mut cuts.cuts).collect();
         let tasks = parallel::batches(&mut rows, WINDOW_BYTES, |(_, cut)| cut.len);
         parallel::run(&mut self.workers, tasks, tick, |worker, task| {
@@ -92,11 +117,11 @@ impl Writer {
         })?;
         cuts.remember();
         self.hashes.extend(cuts.cuts.iter().map(|cut| cut.hash));
-        Ok(counts)
+        Ok(())
     }
 
-    /// Writes what is left and makes it all durable. Returns the table and the sink's pack sizes.
-    pub fn finish(mut self, tick: Tick) -> Result<(Table, Vec<u64>)> {
+    /// Writes what is left and makes it all durable.
+    pub fn finish(mut self, tick: Tick) -> Result<Written> {
         let shared = self.shared;
         let mut windows = std::mem::take(&mut *lock(&shared.staged));
         windows.extend(
@@ -114,16 +139,30 @@ impl Writer {
                 lock(&hashes)[row] = Some(hash);
                 shared.claim(hash)
             });
-            shared.shrink(&mut window, &mut worker.compressor);
-            shared.write(&mut window)
+            window.shrink(&mut worker.shrinker);
+            shared.write(worker.number, &mut window)
         })?;
-        let sizes = shared.sink.finish(tick)?;
+        let packs = shared.sink.finish(tick)?;
         let written = lock(&shared.written);
-        let place = |hash: &Option<Hash>| {
-            let hash = hash.expect("every window has been settled");
-            *shared.index.get(hash).unwrap_or_else(|| &written[&hash])
-        };
-        Ok((Table::new(self.hashes.iter().map(place).collect()), sizes))
+        let bases = self.workers.into_iter().flat_map(|w| w.shrinker.bases);
+        let bases: HashMap<Hash, Chunk> = bases.collect();
+        let (mut hashes, mut entries) = (self.hashes.into_iter(), Vec::new());
+        for run in &mut self.runs {
+            let before = entries.len();
+            for hash in hashes.by_ref().take(*run) {
+                let hash = hash.expect("every window has been settled");
+                match shared.index.get(hash) {
+                    Some(old) => entries.extend(old),
+                    None => entries.extend(bases.get(&hash).into_iter().chain([&written[&hash]])),
+                }
+            }
+            *run = entries.len() - before;
+        }
+        if let Some(signatures) = &shared.signatures {
+            signatures.mark_in_use(&entries);
+        }
+        let (table, runs) = (Table::new(entries), self.runs);
+        Ok(Written { table, runs, packs })
     }
 }
 
@@ -140,7 +179,7 @@ impl Shared {
         }
         let mut window = worker.window.take().map_or_else(Window::new, Ok)?;
         if window.used() == 0 {
-            window.aim_at(self.sink.likely_offset());
+            window.aim_at(self.sink.likely_offset(worker.number));
         }
         let hash = match cut.content {
             Content::Slice(bytes) if self.options.staged && worker.guesses > 0 && !cut.tracked => {
@@ -155,9 +194,9 @@ impl Shared {
                 lock(&self.staged).push(window);
                 return Ok(hash);
             }
-            self.shrink(&mut window, &mut worker.compressor);
+            window.shrink(&mut worker.shrinker);
             if window.used() > WINDOW_BYTES / 2 {
-                self.write(&mut window)?;
+                self.write(worker.number, &mut window)?;
             }
         }
         worker.window = Some(window);
@@ -187,14 +226,8 @@ impl Shared {
         self.index.get(hash).is_some() || lock(&self.claimed).contains(&hash)
     }
 
-    fn shrink(&self, window: &mut Window, compressor: &mut Compressor) {
-        if self.options.compress {
-            window.shrink(compressor);
-        }
-    }
-
-    fn write(&self, window: &mut Window) -> Result<()> {
-        window.aim_at(self.sink.likely_offset());
+    fn write(&self, thread: usize, window: &mut Window) -> Result<()> {
+        window.aim_at(self.sink.likely_offset(thread));
         let spare = || lock(&self.encoders).pop().unwrap_or_default();
         let mut encoder = self.options.parity.then(spare);
         let (bytes, chunks) = window.take(encoder.as_mut());
@@ -202,7 +235,7 @@ impl Shared {
         if chunks.is_empty() {
             return Ok(());
         }
-        let place = self.sink.put(bytes)?;
+        let place = self.sink.put(thread, bytes)?;
         let pack = self.options.first_pack + place.pack;
         let placed = |c: Chunk| {
             (

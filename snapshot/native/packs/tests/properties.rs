@@ -68,6 +68,7 @@ const PLAIN: Options = Options {
 struct Store {
     folder: tempfile::TempDir,
     files: Files,
+    signatures: Arc<Signatures>,
 }
 
 impl Store {
@@ -75,6 +76,7 @@ impl Store {
         Self {
             folder: tempfile::tempdir().unwrap(),
             files: Files(Vec::new()),
+            signatures: Arc::default(),
         }
     }
 
@@ -82,17 +84,22 @@ impl Store {
     fn save(&mut self, blobs: Vec<Blob>, index: Index, options: Options) -> (Table, u64) {
         let first_pack = self.files.0.len() as u32;
         let stem = self.folder.path().join(first_pack.to_string());
-        let sink = Box::new(PackFiles::new(stem.clone(), 1 << 20));
+        let sink = Box::new(PackFiles::new(stem.clone(), 1 << 20, 2));
         let mut writer = Writer::new(
             sink,
             Arc::new(index),
+            Some(self.signatures.clone()),
             Options {
                 first_pack,
                 ..options
             },
         );
         writer.add(&[blobs], &mut || Ok(())).unwrap();
-        let (table, sizes) = writer.finish(&mut || Ok(())).unwrap();
+        let Written {
+            table,
+            packs: sizes,
+            ..
+        } = writer.finish(&mut || Ok(())).unwrap();
         let name = |number| PathBuf::from(format!("{}-{number}.pack", stem.display()));
         self.files.0.extend((0..sizes.len()).map(name));
         (table, sizes.iter().sum())
@@ -108,7 +115,7 @@ fn borrow(blobs: &[Vec<u8>]) -> Vec<Blob<'_>> {
 }
 
 fn reusing(table: &Table) -> Index {
-    Index::new(table, BTreeMap::new())
+    Index::new(table.clone(), &BTreeMap::new())
 }
 
 fn load(table: &Table, files: &Files, start: u64, len: usize) -> Result<Vec<u8>> {
@@ -119,6 +126,7 @@ fn load(table: &Table, files: &Files, start: u64, len: usize) -> Result<Vec<u8>>
         vec![Request {
             start,
             target: &mut target,
+            is_zeroed: true,
         }],
         2,
         &mut || Ok(()),
@@ -152,6 +160,32 @@ proptest! {
         let (second, written) = store.save(borrow(&blobs), reusing(&first), options);
         prop_assert_eq!(written, 0);
         prop_assert!(store.load(&second)? == blobs.concat());
+    }
+
+    #[test]
+    fn patched_chunks_come_back_in_any_range(
+        mut blobs in blobs(),
+        saves in vec((options(), vec(any::<(Pick, Pick, u8)>(), 0..20)), 1..4),
+        a: Pick,
+        b: Pick,
+    ) {
+        blobs.retain(|blob| !blob.is_empty());
+        prop_assume!(!blobs.is_empty());
+        let mut store = Store::new();
+        let mut table = store.save(borrow(&blobs), Index::default(), PLAIN).0;
+        for (options, edits) in saves {
+            for (blob, position, value) in edits {
+                *position.get_mut(blob.get_mut(&mut blobs)) = value;
+            }
+            store.signatures.age();
+            table = Table::decode(&store.save(borrow(&blobs), reusing(&table), options).0.encode())?;
+            let all = blobs.concat();
+            let start = a.index(all.len());
+            let len = b.index(all.len() - start + 1);
+            prop_assert!(store.load(&table)? == all);
+            prop_assert!(load(&table, &store.files, start as u64, len)? == all[start..][..len]);
+            verify(&table, &store.files, 2, &mut || Ok(()))?;
+        }
     }
 
     #[test]
@@ -269,9 +303,9 @@ fn missing_and_short_packs_are_told_apart() {
 fn writers_of_one_file_leave_no_gap() {
     let write = |path: &Path, blob: &[u8]| {
         let sink = Box::new(SharedFile::open(path.to_owned(), true).unwrap());
-        let mut writer = Writer::new(sink, Arc::default(), PLAIN);
+        let mut writer = Writer::new(sink, Arc::default(), None, PLAIN);
         writer.add(&[vec![blob.into()]], &mut || Ok(())).unwrap();
-        writer.finish(&mut || Ok(())).unwrap().0
+        writer.finish(&mut || Ok(())).unwrap().table
     };
     let file = tempfile::NamedTempFile::new().unwrap();
     let files = Files(vec![file.path().to_owned()]);

@@ -43,7 +43,7 @@ proptest! {
         let sinks = [(); 2].map(|()| SharedFile::open(path.clone(), true).unwrap());
         for (second, start, len) in puts {
             let bytes = &noise[start..][..len];
-            let place = sinks[usize::from(second)].put(bytes).unwrap();
+            let place = sinks[usize::from(second)].put(0, bytes).unwrap();
             prop_assert_eq!(place.offset, expected.len() as u64);
             expected.extend(bytes);
         }
@@ -56,12 +56,12 @@ proptest! {
     #[test]
     fn packs_hold_what_was_put_and_no_more(puts in puts()) {
         let (folder, noise) = (tempfile::tempdir().unwrap(), noise());
-        let sink = PackFiles::new(folder.path().join("stem"), 6 * UNIT as u64);
+        let sink = PackFiles::new(folder.path().join("stem"), 6 * UNIT as u64, 2);
         let mut expected: Vec<Vec<u8>> = Vec::new();
-        for (_, start, len) in puts {
+        for (second, start, len) in puts {
             let bytes = &noise[start..][..len];
-            let place = sink.put(bytes).unwrap();
-            expected.resize(place.pack as usize + 1, Vec::new());
+            let place = sink.put(second.into(), bytes).unwrap();
+            expected.resize(expected.len().max(place.pack as usize + 1), Vec::new());
             prop_assert_eq!(place.offset, expected[place.pack as usize].len() as u64);
             expected[place.pack as usize].extend(bytes);
         }

@@ -29,6 +29,26 @@ fn rebuild_chunk<'py>(
     Ok(stored.map(|bytes| PyBytes::new(py, &bytes)))
 }
 
+#[pyfunction]
+fn patch_between(base: borrow::Borrowed, patched: borrow::Borrowed) -> Vec<u8> {
+    packs::patch_between(base.bytes(), patched.bytes())
+}
+
+#[pyfunction]
+fn base_behind(
+    patched: borrow::Borrowed,
+    patch: borrow::Borrowed,
+    damaged: borrow::Borrowed,
+) -> Option<Vec<u8>> {
+    packs::base_behind(patched.bytes(), patch.bytes(), damaged.bytes())
+}
+
+/// The cores that this thread may run on, within its container's quota.
+#[pyfunction]
+fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("PackDamage", module.py().get_type::<errors::PackDamage>())?;
     module.add(
@@ -38,6 +58,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(checksum, module)?)?;
     module.add("PARITY_REACH", packs::PARITY_REACH)?;
     module.add_function(wrap_pyfunction!(rebuild_chunk, module)?)?;
+    module.add_function(wrap_pyfunction!(patch_between, module)?)?;
+    module.add_function(wrap_pyfunction!(base_behind, module)?)?;
+    module.add_function(wrap_pyfunction!(usable_cores, module)?)?;
+    module.add_class::<write::Signatures>()?;
     module.add_class::<table::ChunkTable>()?;
     module.add_class::<table::ChunkIndex>()?;
     module.add_class::<write::Sink>()?;

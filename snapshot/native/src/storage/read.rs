@@ -81,6 +81,7 @@ impl Source {
         py: Python<'_>,
         table: &ChunkTable,
         mut targets: Vec<(u64, Borrowed)>,
+        are_zeroed: bool,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<()> {
         let requests = targets.iter_mut();
@@ -88,6 +89,7 @@ impl Source {
             Ok(Request {
                 start: *start,
                 target: t.bytes_mut()?,
+                is_zeroed: are_zeroed,
             })
         });
         let requests = requests.collect::<PyResult<_>>()?;
@@ -115,7 +117,15 @@ impl Source {
         // SAFETY: the reader writes each byte of a target before it reads that byte.
         let target = unsafe { std::slice::from_raw_parts_mut(memory.as_mut_ptr().cast(), len) };
         detached(py, progress, |tick| {
-            self.fill(&table.0, vec![Request { start, target }], tick)
+            self.fill(
+                &table.0,
+                vec![Request {
+                    start,
+                    target,
+                    is_zeroed: false,
+                }],
+                tick,
+            )
         })?;
         Ok(object)
     }

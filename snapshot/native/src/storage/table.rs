@@ -46,10 +46,19 @@ impl ChunkTable {
         Self(packs::Table::new(kept.copied().collect()))
     }
 
-    fn index(&self, repack: BTreeMap<u32, u64>) -> ChunkIndex {
-        ChunkIndex(Arc::new(packs::Index::new(&self.0, repack)))
+    fn offsets_after(&self, bytes: BTreeMap<u32, u64>) -> BTreeMap<u32, u64> {
+        self.0.offsets_after(bytes)
     }
 }
 
 #[pyclass(frozen, module = "snapshot._native")]
 pub struct ChunkIndex(pub Arc<packs::Index>);
+
+#[pymethods]
+impl ChunkIndex {
+    #[new]
+    fn new(entries: Borrowed, below: BTreeMap<u32, u64>) -> PyResult<Self> {
+        let table = packs::Table::decode(entries.bytes()).map_err(to_python)?;
+        Ok(Self(Arc::new(packs::Index::new(table, &below))))
+    }
+}

@@ -1,7 +1,7 @@
 //! The writer and its sinks.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use packs::{Blob, CHUNK_BYTES, Place, Stamps};
 use pyo3::exceptions::PyValueError;
@@ -16,7 +16,7 @@ use super::table::ChunkIndex;
 struct Uploader(Py<PyAny>);
 
 impl packs::Sink for Uploader {
-    fn put(&self, bytes: &[u8]) -> packs::Result<Place> {
+    fn put(&self, _thread: usize, bytes: &[u8]) -> packs::Result<Place> {
         let (pack, offset) = call_back(|py| {
             self.0
                 .call_method1(py, "put", (PyBytes::new(py, bytes),))?
@@ -37,8 +37,10 @@ pub struct Sink(Option<Box<dyn packs::Sink>>);
 #[pymethods]
 impl Sink {
     #[staticmethod]
-    fn pack_files(stem: PathBuf, pack_bytes: u64) -> Self {
-        Self(Some(Box::new(packs::PackFiles::new(stem, pack_bytes))))
+    fn pack_files(stem: PathBuf, pack_bytes: u64, lanes: usize) -> Self {
+        Self(Some(Box::new(packs::PackFiles::new(
+            stem, pack_bytes, lanes,
+        ))))
     }
 
     #[staticmethod]
@@ -51,6 +53,21 @@ impl Sink {
     #[staticmethod]
     fn remote(uploader: Py<PyAny>) -> Self {
         Self(Some(Box::new(Uploader(uploader))))
+    }
+}
+
+#[pyclass(frozen, module = "snapshot._native")]
+pub struct Signatures(Arc<packs::Signatures>);
+
+#[pymethods]
+impl Signatures {
+    #[new]
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    fn age(&self) {
+        self.0.age();
     }
 }
 
@@ -111,7 +128,8 @@ impl Writer {
 #[pymethods]
 impl Writer {
     #[new]
-    #[pyo3(signature = (sink, index, *, threads, compress, staged, first_pack, parity = false))]
+    #[pyo3(signature = (sink, index, *, threads, compress, staged, first_pack, parity = false, signatures = None))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         sink: &mut Sink,
         index: Option<&ChunkIndex>,
@@ -120,6 +138,7 @@ impl Writer {
         staged: bool,
         first_pack: u32,
         parity: bool,
+        signatures: Option<&Signatures>,
     ) -> PyResult<Self> {
         let sink = sink
             .0
@@ -134,7 +153,10 @@ impl Writer {
             first_pack,
         };
         Ok(Self(Some(Mutex::new(packs::Writer::new(
-            sink, index, options,
+            sink,
+            index,
+            signatures.map(|known| known.0.clone()),
+            options,
         )))))
     }
 
@@ -143,24 +165,24 @@ impl Writer {
         py: Python<'_>,
         mut runs: Vec<Vec<Input>>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<Vec<usize>> {
+    ) -> PyResult<()> {
         let runs: Vec<Vec<Blob>> = runs
             .iter_mut()
             .map(|run| run.iter_mut().map(Input::blob).collect())
             .collect();
         let mut writer = self.take()?;
-        let counts = detached(py, progress, |tick| writer.add(&runs, tick))?;
+        detached(py, progress, |tick| writer.add(&runs, tick))?;
         self.0 = Some(Mutex::new(writer));
-        Ok(counts)
+        Ok(())
     }
 
     fn finish(
         &mut self,
         py: Python<'_>,
         progress: Option<Py<PyAny>>,
-    ) -> PyResult<(Vec<u8>, Vec<u64>)> {
+    ) -> PyResult<(Vec<u8>, Vec<usize>, Vec<u64>)> {
         let writer = self.take()?;
-        let (table, sizes) = detached(py, progress, |tick| writer.finish(tick))?;
-        Ok((table.encode(), sizes))
+        let written = detached(py, progress, |tick| writer.finish(tick))?;
+        Ok((written.table.encode(), written.runs, written.packs))
     }
 }

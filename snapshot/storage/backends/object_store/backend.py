@@ -175,7 +175,9 @@ class ObjectStoreBackend:
                 self._impatient()._delete_one(folder)
 
     @contextmanager
-    def sink(self, stem: str, pack_bytes: int, progress: Progress | None) -> Iterator[_native.Sink]:
+    def sink(
+        self, stem: str, pack_bytes: int, lanes: int, progress: Progress | None
+    ) -> Iterator[_native.Sink]:
         def upload(number: int, pieces: Sequence[bytes]) -> None:
             def request(client: Client, key: str) -> None:
                 multipart = sum(map(len, pieces)) > _UPLOAD_PART_BYTES

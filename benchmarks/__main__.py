@@ -13,6 +13,7 @@ MODULES = (
     "shared_table",
     "actors",
     "rollback",
+    "preload",
     "redundancy",
     "copy_state",
     "program_state",

@@ -160,7 +160,7 @@ class Store:
             config: As for `load_or`.
             on_change: As for `load_or`. A function gets the restored variables, as a dict.
             options: Those of `steps`, with `overhead=0.02` if no interval is given; and the load
-                options `renames`, `actor_options`, `map_location` and `restore_rng`.
+                options `renames`, `actor_options`, `map_location`, `restore_rng` and `preload`.
         """
         start, stop = (0, start) if stop is None else (start, stop)
         span = range(whole("start", start, least=0), whole("stop", stop, least=0))

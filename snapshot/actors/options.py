@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.util import scheduling_strategies as strategies
 
+from snapshot.actors.preload.plan import without_launcher
 from snapshot.actors.runtime.state import runtime
 from snapshot.ray_compat import (
     actor_options,
@@ -101,7 +102,9 @@ def own_options() -> dict[str, Any]:
     context = ray.get_runtime_context()
     options = actor_options.read_back() if runtime.options is None else dict(runtime.options)
     options.pop("runtime_env", None)
-    if runtime_env := _without(dict(context.runtime_env), this_worker.job_runtime_env()):
+    if runtime_env := _without(
+        without_launcher(context.runtime_env), this_worker.job_runtime_env()
+    ):
         options["runtime_env"] = runtime_env
     if (group := context.get_placement_group_id()) and group_of(options) is None:
         options["scheduling_strategy"] = {

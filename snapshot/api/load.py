@@ -39,6 +39,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         map_location: As in torch, for every tensor in the driver and the actors.
         restore_rng: `False` leaves the caller's global generators and program state alone.
         reseed: Gives each random generator a new stream, derived from this seed and its path.
+        preload: Fork the actors from a process that has imported their libraries already.
         timeout: Seconds without progress before `RestoreError`; `None` waits forever.
 
     Raises:

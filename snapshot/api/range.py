@@ -29,7 +29,7 @@ from snapshot.program.variables import Variables
 
 _INTERVALS = ("every", "every_seconds", "overhead")
 _STEPS_OPTIONS = LoopOptions.names()
-_LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng")
+_LOAD_OPTIONS = ("renames", "actor_options", "map_location", "restore_rng", "preload")
 _DEFAULT_OVERHEAD = 0.02
 
 

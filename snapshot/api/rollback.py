@@ -243,12 +243,14 @@ class _Population:
         source = source if point.is_committed else replace(source, locator=None)
         nodes = source.catalog.nodes
         survivors = self._survivors = self._survivors or Survivors(source.catalog, point.members)
+        preload = self.loop.position.options.preload
+        options = LoadOptions(timeout=self._timeout, preload=preload, resume=self)
         while True:
             live = survivors.settle(held_by(self.obj, self._baseline), self._timeout)
             kept = sum(nodes[number].kind is Kind.ACTOR for number in live)
             self._prepare(source, survivors=live)
             try:
-                self.obj = load_source(source, LoadOptions(timeout=self._timeout, resume=self))
+                self.obj = load_source(source, options)
                 break
             except RestoreError as error:
                 was_refilling = self._destination.touched and not is_of_a_death(error, None)

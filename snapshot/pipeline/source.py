@@ -36,6 +36,7 @@ class LoadOptions:
     map_location: Any = None
     restore_rng: bool = True
     reseed: int | None = None
+    preload: bool = False
     timeout: float | None = DEFAULT_TIMEOUT
     resume: Resume | None = field(default=None, metadata={"private": True})
     """Set by `load_or` and `range`: the loading process is the one that goes on with the run."""

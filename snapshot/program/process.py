@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,12 @@ from snapshot.program import environment, registered, settings
 
 DRIVER = "<driver>"
 """The path in a notice about the loading process itself."""
+
+PRELOADABLE = (
+    *("numpy", "numpy.random", "scipy", "pandas", "pyarrow", "pydantic", "gymnasium"),
+    *("torch", "torch._dynamo", "ray.tune", "ray.rllib.algorithms", "stable_baselines3"),
+)
+"""Slow imports that leave a process fit to fork."""
 
 Record = Mapping[str, Any]
 
@@ -35,6 +42,7 @@ def capture(obj: object) -> dict[str, Any]:
         "cpus": settings.cpu_count(),
         "variables": environment.set_by_user(type(obj)),
         "registered": registered.capture(),
+        "libraries": [name for name in PRELOADABLE if name in sys.modules],
     }
     return {key: value for key, value in record.items() if value}
 

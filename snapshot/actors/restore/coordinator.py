@@ -21,6 +21,7 @@ from snapshot.actors.channel.blob_transfer import serve_downloads
 from snapshot.actors.channel.connection import Listener
 from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import UNSET, from_plain, group_of
+from snapshot.actors.preload.plan import Preloading
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.buffers import RestoredBuffers
 from snapshot.actors.restore.phases import run_phase
@@ -35,6 +36,7 @@ from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import exclusions, process
 from snapshot.program.restoring import Destination
 from snapshot.ray_compat import (
+    actor_classes,
     actor_creation,
     actor_handles,
     gcs,
@@ -134,10 +136,16 @@ class Restore:
             undo.callback(gcs.remove_placement_group, self.built[number])
         started: list[Any] = []
         undo.callback(end_actors, started)
+        preloading = Preloading() if self.options.preload else None
         for number in sorted(chosen.keys() - self._kept):
             options = from_plain(chosen[number], self.built.__getitem__)
+            if preloading:
+                cls = actor_classes.user_class(self.code.classes[number])
+                options = preloading.options(self._nodes[number], cls, options)
             self.built[number] = constructor.start_empty(self.code.classes[number], options)
             started.append(self.built[number])
+        if preloading:
+            preloading.report()
 
     def _keep_live(
         self,

@@ -34,7 +34,7 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport MAKEFLAGS MFLAGS
 
 .PHONY: demo test test-fast test-versions rust-test package-test kill-test bench lint rust-lint clean
-.PHONY: test-clouds test-ecosystem chaos-test
+.PHONY: test-clouds test-distributed test-ecosystem chaos-test
 
 demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
@@ -45,6 +45,10 @@ test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
 # All of tests/libraries is slow, and even collecting it takes seconds of imports.
 test-fast: $(VENV)/test.done
 	$(RUN) $(PYTEST) -m "not slow" --ignore tests/libraries $(PYTEST_ARGS)
+
+# Tune, Train and RLlib at a size that starts many processes.
+test-distributed: $(VENV)/test.done
+	$(RUN) $(BIN)/python -m pytest tests/distributed $(PYTEST_ARGS)
 
 # Every test that takes a `place`, on the stand-ins for Google Cloud Storage and Azure.
 test-clouds: $(VENV)/test.done

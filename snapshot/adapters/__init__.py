@@ -32,6 +32,7 @@ _LIBRARIES = {
     "pymoo": "pymoo.algorithms.soo.nonconvex.cmaes",
     "pymunk": "pymunk",
     "rllib.algorithm": "ray.rllib",
+    "rllib.impala": "ray.rllib.algorithms.impala.impala_learner",
     "rllib.learners": "ray.rllib",
     "rllib.members": "ray.rllib",
     "rllib.multi_agent": "ray.rllib",

@@ -12,7 +12,7 @@ from snapshot.api import positions, rehearsal
 from snapshot.api.load_into import overwriting
 from snapshot.api.positions import Position
 from snapshot.codec.types import rng
-from snapshot.core import location, progress, redirection
+from snapshot.core import actor_resources, location, progress, redirection
 from snapshot.core.deadline import limit
 from snapshot.core.notices import NoticeLog
 from snapshot.pipeline.selection import select
@@ -88,7 +88,10 @@ def load_source(source: LoadSource, options: LoadOptions) -> Any:
     positions.sweep()
     if options.reseed is not None:
         source = replace(source, catalog=source.catalog.reseeded(options.reseed))
-    with progress.shown_if_slow(f"loading {source.locator.path}" if source.locator else "copying"):
+    with (
+        progress.shown_if_slow(f"loading {source.locator.path}" if source.locator else "copying"),
+        actor_resources.overridden_by(options.actor_options),
+    ):
         return _load_source(source, options)
 
 

@@ -51,6 +51,13 @@ def ppo(runners=0, seed=0):
     )
 
 
+def asynchronous(config, runners=0, learners=0, seed=0):
+    """For an APPOConfig or an IMPALAConfig."""
+    config = _tiny(config, "CartPole-v1", runners, seed).env_runners(rollout_fragment_length=20)
+    config.learners(num_learners=learners)
+    return config.training(train_batch_size_per_learner=20, broadcast_interval=2)
+
+
 def _off_policy(config):
     return config.env_runners(rollout_fragment_length=5).training(
         train_batch_size_per_learner=8,

@@ -11,6 +11,7 @@ from snapshot.actors.channel.connection import Heartbeat, ListenerAddress
 from snapshot.actors.restore.buffers import BufferAddress
 from snapshot.actors.runtime.state import runtime
 from snapshot.actors.transfer import PackedCode
+from snapshot.core import actor_resources
 from snapshot.core.deadline import TIMEOUT, limit
 from snapshot.errors import Notice
 from snapshot.program import process
@@ -33,6 +34,7 @@ class FillRequest:
     exclusions: tuple[str, ...]
     settings: Mapping[str, Any]
     path: str
+    resources: Mapping[str, Any]
 
 
 def arrive(instance: Any) -> None:
@@ -43,6 +45,7 @@ def fill(instance: Any, request: FillRequest) -> bool:
     """Says whether there are hooks to run."""
     with runtime.frozen(), limit(request.address.timeout), ExitStack() as cleanup:
         runtime.applied = process.enter_actor(instance, request.settings, request.map_location)
+        cleanup.enter_context(actor_resources.overridden_by(request.resources))
         reader = request.reader
         if not isinstance(reader, codec.MemoryReader) and not reader.reachable():
             connection = cleanup.enter_context(

@@ -28,6 +28,7 @@ from snapshot.actors.restore.phases import run_phase
 from snapshot.actors.restore.reuse import KeptActors, ReachedActor
 from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
+from snapshot.core import actor_resources
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
 from snapshot.errors import ROOT, Notice
@@ -283,6 +284,7 @@ class Restore:
                     tuple(exclusions.patterns),
                     node.settings,
                     node.path,
+                    actor_resources.overrides(),
                 )
 
             self.destination.touched |= bool(self._kept)

@@ -55,7 +55,7 @@ def _get_state(algorithm: Any) -> Attributes:
     if algorithm.offline_data is not None or algorithm._aggregator_actor_manager is not None:
         raise Refusal(
             "offline data and aggregator actors have batches under way that cannot be captured: "
-            "build it in a recipe with get_state and set_state"
+            "use num_aggregator_actors_per_learner=0, or a recipe with get_state and set_state"
         )
     attributes = attributes_of(algorithm, "_monitor", *_REDIRECTION)
     return {_OLD_GROUPS: _OldGroups(algorithm), **attributes, _VERSION: ray.__version__}

@@ -7,14 +7,16 @@ from ray.rllib.utils.actor_manager import FaultTolerantActorManager
 from ray.tune.registry import ENV_CREATOR, _global_registry, register_env
 
 import registry
-from snapshot.adapters.rllib import workers
+from snapshot.adapters.rllib import requests, workers
 from snapshot.adapters.support.attributes import Attributes, adapt, attributes_of, require
 from snapshot.codec.types.instance_state import replace_attributes
+from snapshot.core import actor_resources
 
 registrar = registry.Registrar("snapshot.rllib")
 
 _NOUN = "env runner"
 _RUNNERS = "remote_env_runners"
+_OWED = "__owed_answers__"
 _REGISTERED = "__registered_env__"
 
 
@@ -22,16 +24,11 @@ def _get_state(group: Any) -> Attributes:
     require(group, "_remote_config", "_remote_args", "_env_creator", "_make_worker")
     state = attributes_of(group, "_worker_manager", "_remote_config_obj_ref")
     manager = group._worker_manager
-    require(manager, "_in_flight_req_to_actor_id")
-    # A `set_state` under way was sent before the capture, so it is done by then.
-    if any(tag != "set_state" for tag, _ in manager._in_flight_req_to_actor_id.values()):
-        registry.report_loss(
-            "answers that its env runners still owe are not saved: fetch them before the save"
-        )
     env = group._remote_config.env
     return {
         **state,
         _RUNNERS: workers.capture(manager.actors(), _NOUN),
+        _OWED: requests.capture(manager),
         _REGISTERED: isinstance(env, str) and _global_registry.contains(ENV_CREATOR, env),
     }
 
@@ -39,12 +36,13 @@ def _get_state(group: Any) -> Attributes:
 def _set_state(group: Any, state: Attributes) -> None:
     attributes = dict(state)
     runners, registered = attributes.pop(_RUNNERS), attributes.pop(_REGISTERED)
-    config = state["_remote_config"]
+    owed, config = attributes.pop(_OWED, []), state["_remote_config"]
+    attributes["_remote_args"] = {**state["_remote_args"], **actor_resources.overrides()}
     # `register_env` lasts as long as a cluster, and may have been called in an `__init__`.
     if registered and not _global_registry.contains(ENV_CREATOR, config.env):
         register_env(config.env, state["_env_creator"])
     manager = vars(group).get("_worker_manager")
-    if manager is not None and not _can_take(group, state):
+    if manager is not None and not _can_take(group, {**state, **attributes}):
         manager.clear()
         manager = None
     # RLlib only hands the config's ref to new runners, and the config itself does as well.
@@ -55,6 +53,7 @@ def _set_state(group: Any, state: Attributes) -> None:
         _start(group, len(runners))
     actors = group._worker_manager.actors()
     workers.fill(actors, dict(zip(actors, runners.values(), strict=True)), _NOUN)
+    requests.restore(group._worker_manager, owed)
 
 
 def _can_take(group: Any, state: Attributes) -> bool:

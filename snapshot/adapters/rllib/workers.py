@@ -44,7 +44,7 @@ def check_room(count: int, each: Mapping[str, float], noun: str) -> None:
         return  # RLlib draws on the group's bundles, which the cluster counts as taken.
     if bundle := {name: amount for name, amount in each.items() if amount}:
         request = preflight.ResourceRequest(f"{count} RLlib {noun}s", {}, [bundle] * count)
-        advice = "Add nodes, or end other actors."
+        advice = 'Add nodes, or ask for less with a dict such as actor_options={"num_cpus": 0}.'
         preflight.wait_for_resources([request], Deadline(TIMEOUT.get()), advice)
 
 

@@ -87,7 +87,7 @@ class Writer:
     def add(self, runs: Sequence[Sequence[Any]], progress: _Progress) -> None:
         """Take in runs of buffers or `(buffer, key, stamps)`."""
     def finish(self, progress: _Progress) -> tuple[bytes, list[int], list[int]]:
-        """Make it all durable. Return the entries, each run's count of them, and the packs' sizes."""
+        """Make it all durable. Return the entries, each run's count of them, and pack sizes."""
 
 class Source:
     """The packs that a table's numbers stand for. Reads verify, and release the GIL."""
@@ -98,7 +98,11 @@ class Source:
     def remote(fetch: Callable[[int, int, int], _Buffer | None], threads: int) -> Source:
         """`fetch(pack, offset, length)` returns `None` for a missing pack."""
     def read(
-        self, table: ChunkTable, targets: Sequence[tuple[int, _Buffer]], are_zeroed: bool, progress: _Progress
+        self,
+        table: ChunkTable,
+        targets: Sequence[tuple[int, _Buffer]],
+        are_zeroed: bool,
+        progress: _Progress,
     ) -> None:
         """Fill each buffer with the decoded bytes from its position on."""
     def read_bytes(self, table: ChunkTable, start: int, len: int, progress: _Progress) -> bytes: ...

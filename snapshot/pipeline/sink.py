@@ -6,7 +6,6 @@ from typing import Any
 
 from snapshot.codec import MemoryReader
 from snapshot.core.deadline import Deadline
-from snapshot.pipeline.repeated_write import write_part
 from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_size
 
 _BATCH_BYTES = 64 << 20
@@ -93,7 +92,7 @@ class StorageSink(SaveSink):
     def add_now(self, blobs: Sequence[Blob], earlier: PartFuture | None) -> PartFuture:
         if earlier is None or not earlier.done():
             return super().add_now(blobs, None)
-        return filled(write_part(self.write_handle, blobs, earlier.result(), self.deadline.touch))
+        return filled(self.write_handle.write_part(blobs, earlier.result(), self.deadline.touch))
 
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
         _fill(futures, self.write_handle.write(parts, self.deadline.touch))

@@ -3,7 +3,12 @@
 import re
 from typing import Any
 
-from snapshot.ray_compat import gcs, this_worker
+import ray
+
+from snapshot.ray_compat import actor_handles, gcs, probe, this_worker
+
+common_pb2 = probe.module("ray.core.generated.common_pb2")
+core_worker_pb2 = probe.module("ray.core.generated.core_worker_pb2")
 
 VERSION_STAMP = "_ray_commit"
 """A key that Ray adds to a runtime environment."""
@@ -20,6 +25,10 @@ def own_bundle() -> int:
 def read_back() -> dict[str, Any]:
     """What the cluster remembers of the options of an actor that recorded none."""
     record = gcs.own_record()
+    loan = actor_handles.lend_handle(ray.get_runtime_context().current_actor)
+    handle = core_worker_pb2.ActorHandle.FromString(loan)
+    # It goes without saying for the others, which cannot do without it.
+    is_serial = this_worker.own_max_concurrency() == 1 and not this_worker.own_event_loop()
     resources = {
         match["name"] if (match := IN_GROUP.fullmatch(name)) else name: amount
         for name, amount in record.required_resources.items()
@@ -37,5 +46,22 @@ def read_back() -> dict[str, Any]:
         "max_restarts": record.max_restarts,
         "max_task_retries": this_worker.own_max_task_retries(),
         "max_concurrency": this_worker.own_max_concurrency(),
+        "allow_out_of_order_execution": is_serial and handle.allow_out_of_order_execution,
+        "max_pending_calls": max(handle.max_pending_calls, 0),
+        "fallback_strategy": [
+            {"label_selector": _selector(each.label_selector)}
+            for each in record.fallback_strategy.options
+        ],
     }
-    return {"num_cpus": cpus} | {name: value for name, value in options.items() if value}
+    always = {"num_cpus": cpus} | (
+        {} if handle.enable_task_events else {"enable_task_events": False}
+    )
+    return always | {name: value for name, value in options.items() if value}
+
+
+def _selector(message: Any) -> dict[str, str]:
+    return {
+        each.label_key: ("!" if each.operator == common_pb2.LABEL_OPERATOR_NOT_IN else "")
+        + f"in({','.join(each.label_values)})"
+        for each in message.label_constraints
+    }

@@ -11,6 +11,10 @@ from registry.type_names import module_of
 HANDLE_MODULES = ("ray.actor", "ray._raylet")
 """Where the classes of handles, refs and ids are defined."""
 FORKED = "Ray does not work in a forked child: do this in the parent, or spawn the process"
+CLIENT = (
+    "actors and refs cannot be saved or loaded through Ray Client (ray://): run the program on the "
+    "cluster, as with `ray job submit`"
+)
 
 _inherited_nodes: list[object] = []
 
@@ -35,6 +39,18 @@ def handle_types() -> tuple[type, ...]:
         return ()
     group = sys.modules["ray.util.placement_group"].PlacementGroup
     return ray.actor.ActorHandle, ray.actor.ActorClass, ray.ObjectRef, group
+
+
+def client_handle_types() -> tuple[type, ...]:
+    """Those that stand for something in a cluster which this process reaches by `ray://`."""
+    client = sys.modules.get("ray.util.client.common")
+    names = ("ClientActorHandle", "ClientActorClass", "ClientObjectRef")
+    return tuple(getattr(client, name) for name in names if hasattr(client, name))
+
+
+def uses_client() -> bool:
+    client = getattr(sys.modules.get("ray.util.client"), "ray", None)
+    return client is not None and bool(client.is_connected())
 
 
 def cloudpickle_in_use() -> Any:

@@ -30,7 +30,8 @@ NAMES = {
     "ray._raylet": "PythonFunctionDescriptor",
     "ray._raylet:CoreWorker": """add_object_out_of_scope_callback current_actor_is_asyncio
         current_actor_max_concurrency get_all_reference_counts get_current_task_id get_event_loop
-        get_job_config get_objects serialize_object_ref""",
+        get_job_config get_objects get_pending_children_task_ids serialize_object_ref""",
+    "ray._raylet:TaskID": "for_driver_task",
     "ray._raylet:GlobalStateAccessor": "get_actor_table get_placement_group_info get_task_events",
     "ray._raylet:InnerGcsClient": "internal_kv_del internal_kv_get internal_kv_put",
     "ray._raylet:ObjectRef": "call_site task_id",
@@ -49,7 +50,13 @@ NAMES = {
     "ray.cloudpickle.cloudpickle": """Pickler _DYNAMIC_CLASS_TRACKER_BY_CLASS
         _DYNAMIC_CLASS_TRACKER_BY_ID _class_setstate _dynamic_class_reduce
         _get_or_create_tracker_id _make_skeleton_class _make_skeleton_enum""",
-    "ray.core.generated.common_pb2": "FAILED FINISHED RUNNING PlacementStrategy",
+    "ray.core.generated.common_pb2": """FAILED FINISHED LABEL_OPERATOR_NOT_IN RUNNING
+        PlacementStrategy""",
+    "ray.core.generated.common_pb2:FallbackStrategy": "options",
+    "ray.core.generated.common_pb2:LabelSelector": "label_constraints",
+    "ray.core.generated.common_pb2:LabelSelectorConstraint": "label_key label_values operator",
+    "ray.core.generated.core_worker_pb2:ActorHandle": """allow_out_of_order_execution
+        enable_task_events max_pending_calls""",
     "ray.core.generated.common_pb2:Address": "node_id worker_id",
     "ray.core.generated.common_pb2:FunctionDescriptor": "python_function_descriptor",
     "ray.core.generated.common_pb2:PythonFunctionDescriptor": "module_name",
@@ -57,8 +64,8 @@ NAMES = {
     "ray.core.generated.common_pb2:JobConfig": "ray_namespace runtime_env_info",
     "ray.core.generated.common_pb2:TaskInfoEntry": "actor_id func_or_class_name",
     "ray.core.generated.gcs_pb2:ActorTableData": """ActorState actor_id address class_name
-        function_descriptor is_detached label_selector max_restarts name num_restarts owner_address
-        ray_namespace required_resources state""",
+        fallback_strategy function_descriptor is_detached label_selector max_restarts name
+        num_restarts owner_address ray_namespace required_resources state""",
     "ray.core.generated.gcs_pb2:PlacementGroupTableData": """REMOVED bundles is_detached name
         state strategy""",
     "ray.core.generated.gcs_pb2:TaskEvents": "state_updates task_info",

@@ -75,12 +75,21 @@ def call_after_each_init(function: Callable[[], None]) -> None:
     worker._post_init_hooks.append(function)
 
 
-def unfinished_tasks(actors: Iterable[bytes]) -> set[bytes]:
-    """Those of the actors that an unfinished task of this process calls, or has a handle of."""
+def unfinished_tasks(earlier_calls: Iterable[Any] = ()) -> dict[bytes, bytes]:
+    """From the id of each task that this thread has started, to that of the actor which it calls.
+
+    Ray files a task under the call that started it, so an actor must name its `earlier_calls`.
+    """
+    this = worker.global_worker
+    parents = {current_task(), ray.TaskID.for_driver_task(this.current_job_id), *earlier_calls}
+    return {
+        task.binary(): task.actor_id().binary()
+        for parent in parents
+        for task in this.core_worker.get_pending_children_task_ids(parent)
+    }
+
+
+def has_passed_refs_to_unfinished_tasks() -> bool:
+    """Whichever thread or call started them. Such a task may still be waiting for an argument."""
     counts = worker.global_worker.core_worker.get_all_reference_counts()
-    return {each for each in actors if counts.get(_handle_ref(each), {}).get("submitted")}
-
-
-def _handle_ref(actor: bytes) -> bytes:
-    """Ray counts an actor's handles as the first result of the task that creates it."""
-    return (b"\xff" * 8 + actor + b"\x01\x00\x00\x00").hex().encode()
+    return any(row["submitted"] for row in counts.values())

@@ -53,9 +53,9 @@ def heal(
     marked = damaged_packs(backend)
     by_pack: dict[Pack, set[Chunk]] = {}
     users = []
-    for stored, chunks in _snapshots(listing, names, outcome.unreadable):
+    for stored, table in _snapshots(listing, names, outcome.unreadable):
         users.append(replace(stored))  # Without its tables, which are large.
-        for chunk in chunks:
+        for chunk in table:
             by_pack.setdefault(chunk.pack, set()).add(chunk)
 
     bad: dict[Pack, set[Chunk]] = {}

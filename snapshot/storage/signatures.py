@@ -16,7 +16,7 @@ _by_store: dict[Backend, tuple[int, _native.Signatures]] = {}
 def of_store(backend: Backend, base: int) -> _native.Signatures:
     """They are only hints: a patch is made against a chunk that the base snapshot lists."""
     with _lock:
-        earlier, signatures = _by_store.pop(backend, None) or (base, _native.Signatures())
+        earlier, signatures = _by_store.pop(backend, (base, _native.Signatures()))
         _by_store[backend] = base, signatures
         for oldest in list(_by_store)[:-_REMEMBERED_STORES]:
             del _by_store[oldest]

@@ -53,15 +53,22 @@ class FileWriteHandle:
         )
         return allowed and os.access(self.path, os.W_OK)
 
+    def write_part(self, blobs: Sequence[Blob], earlier: Part | None, progress: Progress) -> Part:
+        """`earlier` is the part of this draft that the new one replaces. Its chunks are reused."""
+        return self.write([blobs], progress, earlier)[0]
+
     def write(
-        self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None
+        self,
+        parts: Sequence[Sequence[Blob]],
+        progress: Progress | None = None,
+        earlier: Part | None = None,
     ) -> list[Part]:
         """Append the parts' chunks to the file. They are durable on return."""
         try:
             sink = _native.Sink.shared_file(self.path, self.sole_writer is None)
             writer = _native.Writer(
                 sink,
-                None,
+                _native.ChunkIndex(earlier.chunks, {}) if earlier else None,
                 threads=thread_count(),
                 compress=self.compress,
                 staged=False,

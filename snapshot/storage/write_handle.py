@@ -45,6 +45,10 @@ class StoreWriteHandle:
         """Write the chunks that the newest snapshot lacks. They are durable on return."""
         return Staged(self, parts, progress, background=False).write(progress)
 
+    def write_part(self, blobs: Sequence[Blob], earlier: Part | None, progress: Progress) -> Part:
+        """`earlier` is the part of this draft that the new one replaces. Its chunks are reused."""
+        return Staged(self, [blobs], progress, background=False, earlier=earlier).write(progress)[0]
+
     def stage(self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None) -> "Staged":
         """Copy the chunks that the newest snapshot lacks. The blobs may then change."""
         return Staged(self, parts, progress, background=True)
@@ -60,6 +64,7 @@ class Staged:
         progress: Progress | None,
         *,
         background: bool,
+        earlier: Part | None = None,
     ) -> None:
         self._write_handle = write_handle
         self._progress = progress
@@ -71,17 +76,19 @@ class Staged:
         pack_bytes = max(total // (_PACKS_A_LANE * lanes), _LEAST_PACK_BYTES)
         most_chunks = total // CHUNK_BYTES + sum(map(len, sizes))
         reuse, backend = write_handle.reuse, write_handle.backend
+        self._earlier_packs = earlier.new_packs if earlier else ()
         with self._cleaning_up():
+            index = reuse.index(backend, most_chunks) if reuse and not earlier else None
             sink = backend.sink(file_names.pack(self._stem), pack_bytes, lanes, self._report)
             self._writer = _native.Writer(
                 self._sink.enter_context(sink),
-                reuse.index(backend, most_chunks) if reuse else None,
+                _native.ChunkIndex(earlier.chunks, {}) if earlier else index,
                 threads=threads,
                 signatures=signatures.of_store(backend, write_handle.lease.id),
                 compress=write_handle.compress,
                 parity=write_handle.parity,
                 staged=background,
-                first_pack=reuse.pack_count if reuse else 0,
+                first_pack=(reuse.pack_count if reuse else 0) + len(self._earlier_packs),
             )
             self._layout = feed(self._writer, parts, sizes, progress)
 
@@ -94,7 +101,9 @@ class Staged:
                 entries, runs, sizes = writer.finish(progress)
             self._check_draft()
         packs = tuple(Pack(f"{self._stem}-{n}.pack", size) for n, size in enumerate(sizes))
-        return self._layout.parts(entries, runs, self._write_handle.lease.draft, packs)
+        return self._layout.parts(
+            entries, runs, self._write_handle.lease.draft, self._earlier_packs + packs
+        )
 
     def _report(self) -> None:
         if self._progress:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+import time
 
 import pytest
 import ray
@@ -12,6 +13,7 @@ from ray.util.queue import Queue
 
 import snapshot
 from tests.actors.subjects import Attributes, Box, PlainBox, eventually, get, inside
+from tests.runs.subjects import Plain as PlainMember
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -164,3 +166,27 @@ def test_options_that_were_overridden_to_nothing_stay_so(path):
     snapshot.save(actors, path)
     for actor in snapshot.save(snapshot.load(path), path).actors:
         assert not any(map(actor.options.get, ["num_gpus", "name", "max_restarts"]))
+
+
+def test_a_plain_actor_keeps_its_rarer_options_and_a_call_that_the_save_could_overtake(tmp_path):
+    @ray.remote(num_cpus=0)
+    def late():
+        time.sleep(1)
+        return 5.0
+
+    options = {
+        "allow_out_of_order_execution": True,
+        "max_pending_calls": 7,
+        "enable_task_events": False,
+        "label_selector": {"zone": "nowhere"},
+        "fallback_strategy": [{"label_selector": {"zone": "!in(there)"}}],
+    }
+    actor = PlainMember.options(**options).remote(0)
+    ray.get(actor.state.remote())
+    actor.train.remote(late.remote())
+    (saved,) = snapshot.save(actor, tmp_path / "s").actors
+    assert saved.options.items() >= options.items() and saved.guarantee == "between-calls"
+    loaded = snapshot.load(tmp_path / "s")
+    weights = ray.get(loaded.state.remote())[0]
+    assert weights == ray.get(actor.state.remote())[0] and weights[0] > 5
+    assert snapshot.save(loaded, tmp_path / "s").actors[0].options.items() >= options.items()

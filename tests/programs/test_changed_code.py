@@ -106,7 +106,7 @@ ACTORS = """
 @pytest.mark.slow
 def test_a_resume_tells_of_an_actors_new_attribute_and_edited_options(tmp_path):
     assert run_script(tmp_path, edited(ACTORS, new=False)).endswith("recorded 0\n")
-    then = "    print([n.decorator for n in catalog_of(store._open.settled().open(None)).nodes[1:3]])\n"
+    then = "    print([n.decorator for n in catalog_of(store._open.settled().open()).nodes[1:3]])\n"
     then = "    from snapshot.pipeline.info import catalog_of\n" + then
     said = run_script(tmp_path, edited(ACTORS, new=True) + then).splitlines()
     attribute, worker, plain, recorded, decorators = said[-5:]

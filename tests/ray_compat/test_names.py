@@ -22,7 +22,7 @@ STABLE = {
     *("WORKER_MODE", "actor", "binary", "current_actor", "get_runtime_context", "is_nil"),
     *("_raylet", "cloudpickle", "dump", "reducer_override", "FromString", "Name"),
     *("cell_contents", "co_freevars", "fullmatch", "getvalue", "start"),
-    *("get_actor", "kill", "nodes", "args", "kwargs", "is_alive"),
+    *("get_actor", "kill", "nodes", "args", "kwargs", "is_alive", "is_connected", "TaskID"),
     *("util", "placement_group", "get_placement_group", "remove_placement_group"),
     *(
         name

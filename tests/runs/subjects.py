@@ -17,6 +17,12 @@ CALLS = 0
 CONNECTION = None
 
 
+@ray.remote(num_cpus=0)
+def slowly(member=None):
+    time.sleep(2)
+    return ray.get(member.train.remote(7.0)) if member else 7.0
+
+
 class Member:
     born = 0
 
@@ -34,6 +40,12 @@ class Member:
     def pass_on(self, other, seconds):
         time.sleep(seconds)
         other.train.remote(100.0)
+
+    def pass_on_a_result(self, other):
+        other.train.remote(slowly.remote())
+
+    def delegate(self, other):
+        slowly.remote(other)
 
     def ask(self, other):
         return ray.get(other.train.remote())

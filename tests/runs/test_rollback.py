@@ -22,6 +22,7 @@ from tests.runs.subjects import (
     digest,
     once,
     pids,
+    slowly,
     train,
 )
 
@@ -105,6 +106,23 @@ def test_calls_under_way_end_before_the_survivors_are_refilled(store, unbroken):
     store.run(everyone, step, 8, every=4)
     assert digest(members) == unbroken and ray.get(everyone["sum"].add.remote(0)) == 28
     assert pids([*members[:2], everyone["sum"]]) == before
+
+
+def test_no_late_task_or_call_of_a_lost_step_reaches_a_refilled_actor(store):
+    members = population()[:2]
+    helper, before = Plain.remote(0), digest(members)
+    ray.kill(helper)
+    disturbances = [
+        lambda: slowly.remote(members[0]),
+        lambda: ray.get(members[0].delegate.remote(members[1])),
+        lambda: ray.get(members[1].pass_on_a_result.remote(members[1])),
+    ]
+    disturb = once(dict(enumerate(disturbances)))
+    failed = once(dict.fromkeys(range(3), lambda: ray.get(helper.pid.remote())))
+    # No member has died, so nothing but the wait for them makes a rollback outlast these.
+    store.run(members, lambda _, number: (disturb(number), failed(number)), 3, every=1)
+    ray.get(slowly.remote())
+    assert digest(members) == before
 
 
 def test_a_survivor_that_cannot_be_reset_is_started_again(store, monkeypatch, caplog):

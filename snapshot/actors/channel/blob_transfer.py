@@ -9,7 +9,6 @@ from typing import Any
 from snapshot.actors.channel.connection import Connection, ListenerAddress
 from snapshot.codec.readers import allocate
 from snapshot.core.deadline import Deadline
-from snapshot.pipeline.repeated_write import write_part
 from snapshot.storage import Blob, Part, Progress, WriteHandle, blob_pieces, blob_size
 
 _WINDOW_BYTES = 2 << 20
@@ -46,7 +45,7 @@ class Uploads:
         inflow = _Inflow(connection, self._deadline)
         blobs = [_Uploaded(inflow, index, size) for index, size in enumerate(sizes)]
         try:
-            outcome: Any = write_part(self._write_handle, blobs, earlier, self._deadline.touch)
+            outcome: Any = self._write_handle.write_part(blobs, earlier, self._deadline.touch)
         except Exception as error:
             outcome = error
         finally:

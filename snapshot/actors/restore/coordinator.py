@@ -31,7 +31,7 @@ from snapshot.actors.transfer import PackedCode
 from snapshot.core import actor_resources
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
-from snapshot.errors import ROOT, Notice
+from snapshot.errors import ROOT, Notice, RestoreError
 from snapshot.pipeline.info import ActorInfo
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import exclusions, process
@@ -41,6 +41,7 @@ from snapshot.ray_compat import (
     actor_creation,
     actor_handles,
     gcs,
+    if_imported,
 )
 
 _DYING_SECONDS = 10.0
@@ -115,6 +116,8 @@ class Restore:
         chosen = {number: self._options_for(number) for number in self._actors}
         if all(self._nodes[number].kind in _NEED_NO_CLUSTER for number in self._heights):
             return
+        if if_imported.uses_client():
+            raise RestoreError(if_imported.CLIENT)
         if not ray.is_initialized():
             ray.init()  # As the first `.remote()` of a new run would.
         gcs.check_that_it_answers()

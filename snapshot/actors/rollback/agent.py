@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -31,8 +31,7 @@ class Report:
     """What one actor says of itself."""
 
     is_busy: bool
-    calling: set[bytes]
-    """The actors that its unfinished tasks call, or may yet call."""
+    """It runs a call, or has started a call or a task that is unfinished."""
     objection: str | None = None
     """Why it has to be started again."""
     links: list[Link] = field(default_factory=list)
@@ -40,26 +39,32 @@ class Report:
 
 def report(
     instance: Any,
-    others: Collection[bytes],
     header: Mapping[str, Any],
     settings: transfer.EncodeEnvironment,
     exclusions: tuple[str, ...],
 ) -> Report:
     """`header` is that of its part in the snapshot."""
-    calling = this_worker.unfinished_tasks(others)
     with runtime.frozen(), settings.applied():
         calls, by_ray = runtime.calls(), list(_running_methods(type(instance)))
         if any(call.loops for call in calls) or not all(by_ray):
-            return Report(False, calling, "runs a thread or a task of its own")
-        if calls or by_ray:
-            return Report(True, calling)
+            return Report(False, "runs a thread or a task of its own")
+        if calls or by_ray or _has_unfinished_tasks():
+            return Report(True)
         baseline = runtime.program_baseline(instance, exclusions)
         links = held_by(instance, baseline, in_place=True)
         if group := group_of(own_options()):
             links.append(Link((Kind.PLACEMENT_GROUP, group), ""))
         if not (baseline.is_off or rollback.can_roll_back(baseline, header)):
-            return Report(False, calling, "has changed a global or a class attribute", links)
-        return Report(False, calling, None, links)
+            return Report(False, "has changed a global or a class attribute", links)
+        return Report(False, None, links)
+
+
+def _has_unfinished_tasks() -> bool:
+    return bool(
+        runtime.outgoing.tasks()
+        or this_worker.unfinished_tasks(list(runtime.latest_tasks))
+        or this_worker.has_passed_refs_to_unfinished_tasks()
+    )
 
 
 def held_by(obj: object, baseline: Baseline | None, in_place: bool = False) -> list[Link]:

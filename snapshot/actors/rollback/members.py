@@ -39,7 +39,10 @@ class Members:
                 loan = actor_handles.lend_handle(live)
                 self.actors[identity] = Member(number, node.path or ROOT, loan, restarts)
         self._older: set[bytes | str] = set()
+        self.older_tasks: set[bytes] = set()
+        """Those that this process had started by then, such as a monitor, and that still ran."""
         if this_worker.connection_id() is not None:
+            self.older_tasks = set(this_worker.unfinished_tasks())
             self._older = {actor.identity for actor in live_actors.of_this_job()}
             self._older |= set(ray.util.placement_group_table())
 

@@ -16,6 +16,7 @@ from snapshot.actors.restore.coordinator import end_actors
 from snapshot.actors.rollback import agent
 from snapshot.actors.rollback.members import Members
 from snapshot.actors.runtime import control
+from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.nodes import Link
 from snapshot.core import progress
 from snapshot.core.catalog import Catalog, Kind
@@ -96,14 +97,14 @@ class Survivors:
     def _survey(self, questions: dict[bytes, ray.ObjectRef]) -> set[bytes]:
         """Returns those that are busy, have a call on its way to them, or have not answered."""
         everyone, settings = set(self._handles), transfer.EncodeEnvironment.here()
-        busy = this_worker.unfinished_tasks(everyone)
+        busy = self._called_from_here(everyone)
         for identity in everyone - questions.keys():
             member = self._members.actors.get(identity)
             node = self._catalog.nodes[member.number] if member else None
             if node and node.guarantee == "safepoint":
                 self._end({identity}, "runs a loop")
             elif member or gcs.actor_state(identity) == "ALIVE":
-                arguments = everyone, node.header if node else {}, settings
+                arguments = node.header if node else {}, settings
                 with suppress(ray.exceptions.PendingCallsLimitExceeded):
                     questions[identity] = control.send(
                         self._handles[identity],
@@ -125,11 +126,19 @@ class Survivors:
                 self._end({identity}, None if is_dead else f"failed: {control.summary(error)}")
             else:
                 self._take(report.links)
-                busy |= report.calling | ({identity} if report.is_busy else set())
+                busy |= {identity} if report.is_busy else set()
                 if report.objection:
                     self._end({identity}, report.objection)
             del questions[identity]
         return busy
+
+    def _called_from_here(self, everyone: set[bytes]) -> set[bytes]:
+        """Any other task that the lost steps have started may hold a handle, and call anyone."""
+        tasks = this_worker.unfinished_tasks()
+        called = {*tasks.values(), *runtime.outgoing.unfinished()} & everyone
+        known = everyone | self._ended | self._members.actors.keys()
+        lost_steps = tasks.keys() - self._members.older_tasks
+        return set(everyone) if any(tasks[task] not in known for task in lost_steps) else called
 
     def _path(self, identity: bytes) -> str:
         member = self._members.actors.get(identity)

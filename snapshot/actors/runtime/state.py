@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -41,6 +42,8 @@ class ActorRuntime:
         self.running: dict[Strand, RunningCall] = {}
         self.started = 0
         self.latest_method = ""
+        self.latest_tasks: deque[Any] = deque(maxlen=256)
+        """The ids of the last calls, by which a rollback finds the tasks that those started."""
         self.capturing: threading.Thread | None = None
         self.outgoing = OutgoingCalls()
         self.pause = PauseRequest()
@@ -85,7 +88,8 @@ class ActorRuntime:
         with self._gate:
             if self.fault:
                 raise RestoreError(self.fault)
-            self.running[strand] = RunningCall(method, this_worker.current_task(), adopted)
+            self.latest_tasks.append(task := this_worker.current_task())
+            self.running[strand] = RunningCall(method, task, adopted)
             self.started += 1  # Second, so that a status with this count never lacks the call.
             self.latest_method = method
         return strand

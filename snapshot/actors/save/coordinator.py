@@ -5,6 +5,7 @@ second. So there was an instant at which none ran and no call was on its way, an
 the state of that instant. A cut that fails goes round again, with outside calls held back.
 """
 
+import time
 import traceback
 from contextlib import ExitStack
 from functools import partial
@@ -21,6 +22,7 @@ from snapshot.actors.save.nodes import ActorSpec, EncodedNode, Key, encode_own_n
 from snapshot.actors.save.peers import Peer
 from snapshot.core.catalog import Kind
 from snapshot.core.deadline import Deadline
+from snapshot.errors import ROOT as ROOT_PATH
 from snapshot.errors import BusyError, Problem, UnserializableError
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.sink import PartFuture, SaveSink
@@ -61,6 +63,7 @@ class _ConsistentCut:
         """Captured nodes that can change unseen: plain actors and shared objects."""
         self._moment: dict[bytes, Version] = {}
         self._written_here: dict[Key, PartFuture] = {}
+        self._caught_up: set[Key] = set()
 
     def take(self) -> Captured:
         with self._cleanup:
@@ -90,7 +93,7 @@ class _ConsistentCut:
     def _go_round(self) -> None:
         patience = Deadline(self._sink.deadline.timeout)
         for rounds in count(1):
-            if self._round():
+            if self._round() and not self._await_overtaken_calls():
                 return
             if rounds >= _FEWEST_ROUNDS and patience.expired and self._capture_round:
                 members = list(self._capture_round.peers.everyone)
@@ -115,6 +118,33 @@ class _ConsistentCut:
             steady = self._capture(found, [])
         # Any holder can write to shared memory, so all must be seen idle after it was read.
         return complete and not (shared and self._capture_round)
+
+    def _await_overtaken_calls(self) -> bool:
+        """The capture of a plain out-of-order actor may have passed this process's earlier calls.
+
+        Says whether there is such an actor, which must then be captured again.
+        """
+        found = [
+            node
+            for node in self._graph.walk()
+            if node.kind is Kind.ACTOR and node.key not in self._caught_up
+            if (encoded := self._graph.encoded_nodes.get(node.key)) and (spec := encoded.spec)
+            if spec.guarantee == "between-calls"
+            and spec.options.get("allow_out_of_order_execution")
+        ]
+        deadline = self._sink.deadline
+        for node in found:
+            while node.key[1] in this_worker.unfinished_tasks().values():
+                if deadline.expired:
+                    raise BusyError(
+                        f"the out-of-order actor at {node.path or ROOT_PATH} still had calls on "
+                        f"their way after {deadline}: wait for those before saving"
+                    )
+                time.sleep(0.01)
+            deadline.touch()
+            self._caught_up.add(node.key)
+            self._versions.pop(node.key, None)
+        return bool(found)
 
     def _members(self, nodes: list[Reached]) -> dict[Key, Peer]:
         actors = [node for node in nodes if node.kind is Kind.ACTOR]

@@ -86,7 +86,8 @@ def encode_node(
     value: object, baseline: Baseline | None = None, *, is_held: bool = False, **options: Any
 ) -> EncodedNode:
     """A value of one of the `HELD` kinds keeps its arrays. The options are `codec.encode`'s."""
-    types = _EXTERNAL_TYPES if is_held else (*_EXTERNAL_TYPES, ObjectStoreBuffer)
+    types = (*_EXTERNAL_TYPES, *if_imported.client_handle_types())
+    types += () if is_held else (ObjectStoreBuffer,)
     encoded = saving.encode(value, baseline, external_types=types, share=True, **options)
     node = EncodedNode(
         encoded.header,
@@ -117,6 +118,10 @@ def encode_own_node(value: object, **options: Any) -> EncodedNode:
 
 
 def _refusal(external: object) -> str | None:
+    if isinstance(external, if_imported.client_handle_types()) or (
+        isinstance(external, PlacementGroup) and if_imported.uses_client()
+    ):
+        return if_imported.CLIENT
     if isinstance(external, ray.ObjectRefGenerator):
         return "a stream of results cannot be resumed: read it into a list, or make it transient"
     if isinstance(external, ActorHandle | ray.ObjectRef) and not ray.is_initialized():

@@ -11,7 +11,6 @@ from snapshot.actors.channel import blob_transfer
 from snapshot.actors.channel.connection import Connection, Heartbeat, Listener, ListenerAddress
 from snapshot.codec import MemoryReader
 from snapshot.errors import SnapshotError
-from snapshot.pipeline.repeated_write import write_part
 from snapshot.pipeline.sink import PartFuture, SaveSink, filled
 from snapshot.storage import (
     Blob,
@@ -55,7 +54,7 @@ class PartSender:
             return blob_transfer.upload(self.address, blobs, earlier)
         with Heartbeat(self.address) as heartbeat:
             if not (self.background and isinstance(self.write_handle, StoreWriteHandle)):
-                return write_part(self.write_handle, blobs, earlier, heartbeat)
+                return self.write_handle.write_part(blobs, earlier, heartbeat)
             staged = self.write_handle.stage([blobs], heartbeat)
         pending = PendingPart(os.urandom(16))
         connection = self.address.dial_or_explain("pending", pending.token)

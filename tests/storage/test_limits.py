@@ -73,7 +73,7 @@ def test_excess_is_refused_under_a_cap_on_memory_and_time(tmp_path, whole):
         "disagree": with_summary(whole, parts=[[1 << 40, 1 << 40, 1]]),
         "impossible size": with_one_chunk(whole, bomb, 512 * MIB, codec=1),
         "fails its checksum": with_one_chunk(whole, bomb, 100_000, codec=1),
-        "unknown codec": with_one_chunk(whole, b"abc", 3, codec=2),
+        "unknown codec": with_one_chunk(whole, b"abc", 3, codec=3),
     }
     for verdict, crafted in cases.items():
         (tmp_path / f"{verdict}.snap").write_bytes(crafted)

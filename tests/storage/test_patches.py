@@ -91,3 +91,14 @@ def test_damage_to_either_is_found_and_healed(local, which, how):
         assert np.array_equal(store.load()[0], array) and store.repair().healed
     assert np.array_equal(store.load(0)[0], table()) and np.array_equal(store.load(1)[0], array)
     assert not store.repair().lost
+
+
+def test_patches_begin_again_after_a_spell_of_dense_changes(local):
+    store, array = snapshot.Store(local.url, keep_last=1), table(140_000)
+    for _ in range(3):
+        array += 1
+        store.save(array)
+    for seed in range(3):
+        scatter(array, 0.01, seed)
+        written = store.save(array).written_bytes
+    assert written < array.nbytes / 20 and np.array_equal(store.load(), array)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::codec::Compressor;
-use crate::signatures::{LEAST_BASE_BYTES, Signature};
+use crate::signatures::LEAST_BASE_BYTES;
 use crate::{Chunk, Codec, Hash, Index, Signatures, hash, patch};
 
 /// One thread's.
@@ -30,8 +30,7 @@ impl Shrinker {
     /// What to store in place of the raw `chunk`'s `bytes`. The entry is changed to match.
     pub fn shrink(&mut self, chunk: &mut Chunk, bytes: &[u8]) -> Option<&[u8]> {
         let known = self.signatures.as_deref();
-        let known = known.filter(|_| bytes.len() >= LEAST_BASE_BYTES);
-        let signed = known.map(|known| (known, Signature::of(bytes)));
+        let signed = known.and_then(|known| Some((known, known.sign(bytes)?)));
         if let Some((known, new)) = &signed
             && let Some(base) = known.patch(bytes, new, &self.index, &mut self.patch)
         {

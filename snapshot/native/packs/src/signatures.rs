@@ -15,6 +15,10 @@ use crate::{Chunk, Hash, Index};
 /// A chunk that takes fewer bytes than this is always written whole.
 pub(crate) const LEAST_BASE_BYTES: usize = 8 * BLOCK_BYTES;
 const FEATURES: usize = 8;
+/// After a save that wrote so many chunks whole and found none with few changes, the changes are taken to
+/// be dense. Only one chunk in `SAMPLE` then gets a signature, until one of those has few.
+const DENSE_CHUNKS: usize = 256;
+const SAMPLE: u64 = 16;
 
 pub(crate) struct Signature {
     blocks: Vec<u64>,
@@ -25,7 +29,7 @@ pub(crate) struct Signature {
 }
 
 impl Signature {
-    pub fn of(bytes: &[u8]) -> Self {
+    fn of(bytes: &[u8]) -> Self {
         let blocks = bytes
             .chunks(BLOCK_BYTES)
             .map(twox_hash::XxHash3_64::oneshot);
@@ -62,18 +66,32 @@ impl Signature {
 
 /// Those of one store.
 #[derive(Default)]
-pub struct Signatures(Mutex<Known>);
+pub struct Signatures {
+    known: Mutex<Known>,
+    is_dense: AtomicBool,
+    /// Since the last `age`.
+    new_chunks: AtomicUsize,
+    has_similar: AtomicBool,
+}
 
 #[derive(Default)]
 struct Known {
     by_hash: FxHashMap<Hash, Arc<Signature>>,
     by_feature: FxHashMap<u64, Hash>,
+    has_aged: bool,
 }
 
 impl Signatures {
     /// Forgets the chunks that no write has used since the last call.
     pub fn age(&self) {
-        let known = &mut *lock(&self.0);
+        let known = &mut *lock(&self.known);
+        let could_patch = std::mem::replace(&mut known.has_aged, true);
+        let (new, has_similar) = (
+            self.new_chunks.swap(0, Relaxed),
+            self.has_similar.swap(false, Relaxed),
+        );
+        let is_dense = could_patch && new >= DENSE_CHUNKS && !has_similar;
+        self.is_dense.store(is_dense, Relaxed);
         let by_hash = &mut known.by_hash;
         by_hash.retain(|_, signature| signature.is_in_use.swap(false, Relaxed));
         known.by_feature.clear();
@@ -83,15 +101,26 @@ impl Signatures {
         }
     }
 
+    /// That of a new chunk, if it is worth the time. A sample goes by content, so that a chunk
+    /// which hardly changes stays in it.
+    pub(crate) fn sign(&self, bytes: &[u8]) -> Option<Signature> {
+        let first = bytes
+            .get(..LEAST_BASE_BYTES)
+            .map(|_| &bytes[..BLOCK_BYTES])?;
+        self.new_chunks.fetch_add(1, Relaxed);
+        let is_sampled = || twox_hash::XxHash3_64::oneshot(first).is_multiple_of(SAMPLE);
+        (!self.is_dense.load(Relaxed) || is_sampled()).then(|| Signature::of(bytes))
+    }
+
     pub(crate) fn add(&self, hash: Hash, signature: Signature) {
         let features: Vec<_> = signature.features().map(|each| (each, hash)).collect();
-        let mut known = lock(&self.0);
+        let mut known = lock(&self.known);
         known.by_feature.extend(features);
         known.by_hash.insert(hash, Arc::new(signature));
     }
 
     pub(crate) fn mark_in_use(&self, chunks: &[Chunk]) {
-        let known = lock(&self.0);
+        let known = lock(&self.known);
         for signature in chunks.iter().filter_map(|c| known.by_hash.get(&c.hash)) {
             signature.is_in_use.store(true, Relaxed);
         }
@@ -106,7 +135,7 @@ impl Signatures {
         patch: &mut Vec<u8>,
     ) -> Option<Chunk> {
         let mut similar: Vec<_> = {
-            let known = lock(&self.0);
+            let known = lock(&self.known);
             let hashes = new.features().filter_map(|f| known.by_feature.get(&f));
             let entry = |&hash| Some((hash, known.by_hash.get(&hash)?.clone()));
             hashes.filter_map(entry).collect()
@@ -121,6 +150,9 @@ impl Signatures {
         let (size, base, old) = bases
             .map(|(base, old)| (patch::size(new.differences(old).count()), base, old))
             .min_by_key(|&(size, ..)| size)?;
+        if 2 * size <= base.stored_len as usize {
+            self.has_similar.store(true, Relaxed);
+        }
         // With no difference, two blocks have the same hash by chance.
         if size == patch::size(0) || !old.admits(size, &base) {
             return None;

@@ -175,7 +175,8 @@ proptest! {
         let mut table = store.save(borrow(&blobs), Index::default(), PLAIN).0;
         for (options, edits) in saves {
             for (blob, position, value) in edits {
-                *position.get_mut(blob.get_mut(&mut blobs)) = value;
+                let blob: &mut Vec<u8> = blob.get_mut(&mut blobs);
+                *position.get_mut(blob) = value;
             }
             store.signatures.age();
             table = Table::decode(&store.save(borrow(&blobs), reusing(&table), options).0.encode())?;

@@ -77,7 +77,9 @@ def _set_state(algorithm: Any, state: Attributes) -> None:
     replace_attributes(algorithm, {**state, **place})
     del vars(algorithm)[_VERSION]
     for unused in _spares().withdraw(vars(algorithm).pop(_OLD_GROUPS)):
-        (unused.shutdown if isinstance(unused, LearnerGroup) else unused.stop)()
+        # `into=` fills a group at the same path without taking it as a spare.
+        if all(unused is not state.get(name) for name in _GROUPS):
+            (unused.shutdown if isinstance(unused, LearnerGroup) else unused.stop)()
 
 
 def _offer_groups(algorithm: Any) -> list[object]:

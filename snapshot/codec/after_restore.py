@@ -60,6 +60,14 @@ postponed: ContextVar[Hooks | None] = ContextVar("postponed", default=None)
 """Set while a stream is decoded."""
 
 
+def when_whole(hook: Any) -> None:
+    """For an adapter: call `hook.after_restore` once the graph and the program state are whole."""
+    if (hooks := postponed.get()) is None:
+        hook.after_restore()
+    else:
+        hooks.add(hook)
+
+
 _deferred = threading.local()
 
 

@@ -35,6 +35,7 @@ _KINDS = {
     "concurrent.futures:Future": _AWAIT,
     "asyncio:Future": _AWAIT,
     "asyncio:AbstractEventLoop": "list it in transient= and ask for the running loop when needed",
+    "torch.distributed.fsdp:FullyShardedDataParallel": "shard the module with fully_shard()",
     "Box2D:b2World": _BOX2D,
     "Box2D:b2Body": _BOX2D,
     "Box2D:b2Fixture": _BOX2D,

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from registry import failures
+from snapshot.core import process_groups
 from snapshot.core.catalog import Catalog, Node
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
-from snapshot.program import environment, registered, settings
+from snapshot.program import environment, process_group, registered, settings
 
 DRIVER = "<driver>"
 """The path in a notice about the loading process itself."""
@@ -45,6 +46,12 @@ def capture(obj: object) -> dict[str, Any]:
         "libraries": [name for name in PRELOADABLE if name in sys.modules],
     }
     return {key: value for key, value in record.items() if value}
+
+
+def capture_actor(instance: object) -> dict[str, Any]:
+    """With its process group. Only a restore of actors has all the ranks at hand to join them."""
+    membership = process_group.membership()
+    return capture(instance) | ({process_groups.KEY: membership} if membership else {})
 
 
 def with_own_record(catalog: Catalog, obj: object) -> Catalog:

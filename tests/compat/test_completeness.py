@@ -5,6 +5,7 @@ from tests.compat import internals, stored
 NEVER_STORED = {
     "refused": "a save that writes it fails",
     "snapshot.cpprb:MPReplayBuffer": "its adapter only refuses",
+    "snapshot.distributed:PreparedDataLoader": "only a machine with a GPU can write it",
 }
 NEVER_STORED |= dict.fromkeys(
     [

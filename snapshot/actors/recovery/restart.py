@@ -8,6 +8,7 @@ import ray
 
 from snapshot import codec
 from snapshot.actors.recovery import records
+from snapshot.actors.restore import process_groups
 from snapshot.actors.restore.coordinator import Restore
 from snapshot.actors.runtime.state import runtime
 from snapshot.core.deadline import DEFAULT_TIMEOUT
@@ -49,6 +50,7 @@ def _recover(instance: Any) -> None:
     for number, lent in record.shared.items():
         built[number] = ray.get(object_refs.borrow_ref(lent), timeout=DEFAULT_TIMEOUT)
     arrival = process.enter_actor(instance, source.catalog.nodes[own].settings, record.map_location)
+    process_groups.join_alone(source.catalog.nodes[own].settings, DEFAULT_TIMEOUT)
     code = record.code.unpack()
     code.bindings[own] = code.bindings[own].arrived()
     options = LoadOptions(map_location=record.map_location)

@@ -35,6 +35,8 @@ class FillRequest:
     settings: Mapping[str, Any]
     path: str
     resources: Mapping[str, Any]
+    has_joined: bool = False
+    """It took on its settings before it joined its process group."""
 
 
 def arrive(instance: Any) -> None:
@@ -44,8 +46,9 @@ def arrive(instance: Any) -> None:
 def fill(instance: Any, request: FillRequest) -> bool:
     """Says whether there are hooks to run."""
     with runtime.frozen(), limit(request.address.timeout), ExitStack() as cleanup:
-        runtime.applied = process.enter_actor(instance, request.settings, request.map_location)
         cleanup.enter_context(actor_resources.overridden_by(request.resources))
+        if not request.has_joined:
+            runtime.applied = process.enter_actor(instance, request.settings, request.map_location)
         reader = request.reader
         if not isinstance(reader, codec.MemoryReader) and not reader.reachable():
             connection = cleanup.enter_context(

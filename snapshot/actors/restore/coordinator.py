@@ -25,6 +25,7 @@ from snapshot.actors.preload.plan import Preloading
 from snapshot.actors.restore import agent, ordering, preflight, ref_values
 from snapshot.actors.restore.buffers import RestoredBuffers
 from snapshot.actors.restore.phases import run_phase
+from snapshot.actors.restore.process_groups import ProcessGroups
 from snapshot.actors.restore.reuse import KeptActors, ReachedActor
 from snapshot.actors.runtime import control
 from snapshot.actors.transfer import PackedCode
@@ -76,6 +77,7 @@ class Restore:
         self._heights = ordering.heights(self.source.catalog, self.start, self.built)
         del self._heights[self.start]
         self._actors = self._of_kind(Kind.ACTOR)
+        self._ranks = ProcessGroups(self.source.catalog, self._actors, is_recovery=self.start != 0)
         self._buffers = RestoredBuffers(self.source.catalog, self.built, self.options.timeout)
         self._packed: dict[int, PackedCode] = {}
         self._kept: set[int] = set()
@@ -262,6 +264,9 @@ class Restore:
     def _fill_actors(self) -> list[int]:
         """Returns those that have hooks."""
         self._in_actors("starting", self._actors, agent.arrive)
+        self.destination.touched |= bool(self._kept)
+        self.destination.notices += self._ranks.notices()
+        self._ranks.join(self._in_actors, self.options)
         kept = ordering.kept_alive(self.source.catalog, self.start)
         with closing(Listener(self._deadline)) as listener:
             listener.handlers["download"] = serve_downloads(self.source.reader, self._deadline)
@@ -288,9 +293,9 @@ class Restore:
                     node.settings,
                     node.path,
                     actor_resources.overrides(),
+                    has_joined=number in self._ranks,
                 )
 
-            self.destination.touched |= bool(self._kept)
             hooks = self._in_actors("reading state", self._actors, agent.fill, order)
         return [number for number in self._actors if hooks[number]]
 

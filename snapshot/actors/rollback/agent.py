@@ -19,7 +19,7 @@ from snapshot.actors.runtime.state import runtime
 from snapshot.actors.save.nodes import Link, encode_node
 from snapshot.core.catalog import Kind
 from snapshot.core.notices import PACKAGE_FOLDER
-from snapshot.program import owners, rollback
+from snapshot.program import owners, process_group, rollback
 from snapshot.program.baseline import Baseline
 from snapshot.ray_compat import this_worker
 
@@ -35,6 +35,7 @@ class Report:
     objection: str | None = None
     """Why it has to be started again."""
     links: list[Link] = field(default_factory=list)
+    is_rank: bool = field(default_factory=process_group.is_member)
 
 
 def report(

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from snapshot.actors.restore.process_groups import groups_among
 from snapshot.core.catalog import Catalog, Kind
 from snapshot.errors import ROOT
 from snapshot.ray_compat import actor_handles, gcs, live_actors, this_worker
@@ -38,6 +39,11 @@ class Members:
                 restarts = gcs.restarts(identity) if node.options.get("max_restarts") else None
                 loan = actor_handles.lend_handle(live)
                 self.actors[identity] = Member(number, node.path or ROOT, loan, restarts)
+        ids = {member.number: identity for identity, member in self.actors.items()}
+        self.process_groups = [
+            {ids[n] for n in each.members} for each in groups_among(catalog, ids)
+        ]
+        """The ranks of each. A group that loses one of them cannot go on."""
         self._older: set[bytes | str] = set()
         self.older_tasks: set[bytes] = set()
         """Those that this process had started by then, such as a monitor, and that still ran."""

@@ -99,6 +99,8 @@ class Survivors:
         everyone, settings = set(self._handles), transfer.EncodeEnvironment.here()
         busy = self._called_from_here(everyone)
         for identity in everyone - questions.keys():
+            if identity in self._ended:  # It has just gone with another rank of its group.
+                continue
             member = self._members.actors.get(identity)
             node = self._catalog.nodes[member.number] if member else None
             if node and node.guarantee == "safepoint":
@@ -129,6 +131,10 @@ class Survivors:
                 busy |= {identity} if report.is_busy else set()
                 if report.objection:
                     self._end({identity}, report.objection)
+                elif report.is_rank and not any(
+                    identity in g for g in self._members.process_groups
+                ):
+                    self._end({identity}, "has joined a process group since the save")
             del questions[identity]
         return busy
 
@@ -146,6 +152,9 @@ class Survivors:
 
     def _end(self, identities: set[bytes], reason: str | None = None) -> None:
         handles = []
+        # The other ranks may be waiting for it in a collective.
+        broken = (ranks for ranks in self._members.process_groups if ranks & identities)
+        identities = identities.union(*broken)
         for identity in identities - self._ended:
             handle, member = self._handles.pop(identity, None), self._members.actors.get(identity)
             if reason and member:

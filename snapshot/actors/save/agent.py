@@ -100,7 +100,7 @@ def serve_request(instance: Any, request: CaptureRequest | None) -> CaptureReply
         )
         own.unverified = frozenset(baseline.unverified)
         own.spec = spec = _spec(instance, now)
-        own.settings = process.capture(instance)
+        own.settings = process.capture_actor(instance)
         own.set_aside = set_aside.own_actor.holds(instance)
         shared = {link.key: link.target for link in own.links if link.key[0] in HELD}
         encoded_nodes = {

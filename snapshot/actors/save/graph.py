@@ -10,7 +10,7 @@ from snapshot.actors.decorator_options import DecoratorOptions
 from snapshot.actors.options import group_of, with_group
 from snapshot.actors.save.nodes import ROOT, ActorSpec, EncodedNode, Key, Link
 from snapshot.codec.code.identity import ClassIdentity
-from snapshot.core import paths
+from snapshot.core import paths, process_groups
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.errors import Problem
 from snapshot.pipeline.sink import PartFuture
@@ -141,7 +141,18 @@ class NodeGraph:
             if encoded
             for loss in located(encoded.losses, path)
         ]
-        return [*own, *self._superseded(reached)]
+        return [*own, *self._superseded(reached), *self._partial_groups(reached)]
+
+    def _partial_groups(self, reached: list[Reached]) -> Iterator[Problem]:
+        encoded = (self.encoded_nodes.get(node.key) for node in reached)
+        memberships = (each.settings.get(process_groups.KEY) if each else None for each in encoded)
+        for group in process_groups.by_group(enumerate(memberships)):
+            if not group.is_whole:
+                reason = (
+                    f"it is saved as {group.gap()}, so a load cannot join the group again: "
+                    "save the handles of all the ranks together"
+                )
+                yield Problem(reached[group.first].path, "ActorHandle", reason)
 
 
 def located(problems: list[Located], path: str) -> list[Located]:

@@ -11,7 +11,7 @@ from registry import Refusal, Registrar
 from snapshot.adapters.dataloader import changes, positions, worker_state, workers
 from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import attributes_of, require
-from snapshot.codec import after_restore
+from snapshot.codec.after_restore import when_whole
 
 registrar = Registrar("snapshot.dataloader")
 
@@ -46,14 +46,6 @@ def allocate(cls: Any) -> Any:
 def set_state(iterator: Any, state: dict[str, Any], *arguments: Any) -> None:
     """`arguments` are those of its `__init__` after the loader."""
     when_whole(DataLoaderResume(iterator, dict(state), arguments))
-
-
-def when_whole(hook: Any) -> None:
-    """Call its `after_restore` once the graph and the program state are, as workers copy both."""
-    if (hooks := after_restore.postponed.get()) is None:
-        hook.after_restore()
-    else:
-        hooks.add(hook)
 
 
 @dataclass

@@ -18,6 +18,7 @@ from registry import Registrar
 from snapshot.adapters.dataloader import iterators, workers
 from snapshot.adapters.support import interrupts
 from snapshot.adapters.support.attributes import adapt, attributes_of, require
+from snapshot.codec.after_restore import when_whole
 
 registrar = Registrar("snapshot.torchdata")
 
@@ -45,7 +46,7 @@ def _set_loader_state(loader: Any, state: dict[str, Any]) -> None:
     vars(loader).update(state, _iterator=iterator)
     if current:
         _fill(iterator, current["state"])
-        iterators.when_whole(LoopResume(loader, current["is_in_use"]))
+        when_whole(LoopResume(loader, current["is_in_use"]))
 
 
 @dataclass

@@ -9,8 +9,10 @@ from registry import index, products
 from snapshot import codec
 from snapshot.api.copy_state import in_process
 from snapshot.core import deadline
+from snapshot.core.process_groups import Membership
 from snapshot.core.reseeding import with_reseed
 from snapshot.errors import Problem, SnapshotError
+from snapshot.program import process_group
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class StateCopy:
     """The path and value of each actor or shared object in it, by its number as an external."""
     problems: Sequence[Problem]
     losses: Sequence[Problem]
+    membership: Membership | None = None
+    """For an actor, its place in a torch process group."""
 
 
 def is_actor(obj: object) -> bool:
@@ -63,6 +67,14 @@ def links_of(target: object) -> dict[str, object]:
     return _inside(target, _links_by_path) if is_actor(target) else _links_by_path(target)
 
 
+def membership_of(actor: object) -> Membership | None:
+    return _inside(actor, _membership)
+
+
+def _membership(instance: object) -> Membership | None:
+    return process_group.membership()
+
+
 def give(
     target: object,
     taken: StateCopy,
@@ -95,7 +107,7 @@ def _take(source: object, generators: bool) -> StateCopy:
 
 def _take_and_put(source: object, generators: bool) -> StateCopy:
     taken = _take(source, generators)
-    return replace(taken, state=_put(taken.state))
+    return replace(taken, state=_put(taken.state), membership=process_group.membership())
 
 
 def _put(frozen: codec.Frozen) -> Any:

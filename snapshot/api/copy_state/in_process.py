@@ -93,6 +93,7 @@ def _keep_parameters(target: Any, copy: Any) -> None:
     An optimizer keeps those that it drives, and leaves their values to the module's copy.
     """
     torch = sys.modules["torch"]
+    _reshard(target, copy)
     ours, theirs = _parameters(target), _parameters(copy)
     if (shapes := _shapes(ours)) != (wanted := _shapes(theirs)):
         name = next(name for name in shapes | wanted if shapes.get(name) != wanted.get(name))
@@ -106,10 +107,21 @@ def _keep_parameters(target: Any, copy: Any) -> None:
     if isinstance(target, torch.nn.Module):
         for name, parameter in ours.items():
             parameter.data, parameter.grad = theirs[name].data, None
+            if hasattr(parameter, "_local_tensor"):  # A DTensor keeps its elements there.
+                parameter._local_tensor = theirs[name]._local_tensor
             if hasattr(parameter, "grad_dtype"):
                 parameter.grad_dtype = theirs[name].grad_dtype
             parameter.requires_grad_(theirs[name].requires_grad).grad = theirs[name].grad
     _fill(target, shell, externals=[kept.get(id(value), value) for value in shell.externals])
+
+
+def _reshard(*holders: Any) -> None:
+    """While FSDP has a module gathered, that shows other parameters than its optimizer drives."""
+    sharded = getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", ())
+    for holder in holders:
+        for module in holder.modules() if hasattr(holder, "modules") else ():
+            if isinstance(module, sharded):
+                module.reshard()
 
 
 def _parameters(obj: Any) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Works out which state goes where, and takes all of it, before any target changes."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from snapshot import codec
 from snapshot.api.copy_state import endpoints
-from snapshot.core import paths
+from snapshot.core import paths, process_groups
 from snapshot.errors import ROOT, Problem, UnserializableError
 
 
@@ -78,7 +78,31 @@ def plan(source: object, target: object) -> Plan:
                 "so the copy would overwrite it with two states: use clone()"
             )
         used.add(endpoints.identity(transfer.target))
-    return Plan([transfer for _, _, transfer in transfers], losses)
+    planned = [transfer for _, _, transfer in transfers]
+    return Plan(planned, [*losses, *_split_groups(planned)])
+
+
+def _split_groups(transfers: list[Transfer]) -> Iterator[Problem]:
+    """A target stays in its own process group, whose ranks agree only if all are overwritten."""
+    ranks = [
+        each for each in transfers if each.taken.membership and endpoints.is_actor(each.target)
+    ]
+    theirs = [endpoints.membership_of(each.target) for each in ranks]
+    for each, membership in zip(ranks, theirs, strict=True):
+        if membership is None:
+            reason = "the source is a rank of a process group and the target is not: use clone()"
+            yield Problem(each.path, endpoints.kind(each.target), reason)
+    for group in process_groups.by_group(enumerate(theirs)):
+        sources = process_groups.by_group((n, ranks[n].taken.membership) for n in group.members)
+        first = ranks[group.first]
+        if not group.is_whole:
+            reason = f"it is overwritten as {group.gap()}"
+        elif sources != [group]:
+            reason = "the ranks of its process group do not get the same ranks of one other group"
+        else:
+            continue
+        remedy = "so they may train apart: copy a list of all the ranks onto another such list"
+        yield Problem(first.path, endpoints.kind(first.target), f"{reason}, {remedy}")
 
 
 def _within(path: str, problems: Iterable[Problem]) -> list[Problem]:

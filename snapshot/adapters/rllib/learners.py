@@ -1,4 +1,7 @@
-"""Groups of learners. A local learner is a member like any other."""
+"""Groups of learners. A local learner is a member like any other.
+
+RLlib joins several learners in a process group as it starts them, before they get their state.
+"""
 
 from typing import Any
 
@@ -20,11 +23,6 @@ def _get_state(group: Any) -> Attributes:
     require(group, "config", "_module_spec", "_is_shut_down")
     if group.is_local:
         return attributes_of(group)
-    if group.config.num_learners > 1:
-        raise registry.Refusal(
-            "several learners share a torch process group, which cannot be saved: use "
-            "num_learners=0 or 1, or build the algorithm in a recipe with get_state and set_state"
-        )
     if group._is_shut_down:
         raise registry.Refusal("its learner has been stopped: save before calling stop()")
     state = attributes_of(group, *_CLUSTER_BOUND)
@@ -35,7 +33,10 @@ def _set_state(group: Any, state: Attributes) -> None:
     attributes = dict(state)
     learners = attributes.pop(_LEARNERS, None)
     running = "_backend_executor" in vars(group) and not group._is_shut_down
-    if running and (learners is None or _needs(group.config) != _needs(state["config"])):
+    if running and not (
+        len(group._workers) == len(learners or ())
+        and _needs(group.config) == _needs(state["config"])
+    ):
         group.shutdown()
         running = False
     if learners is None:

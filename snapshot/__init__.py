@@ -77,8 +77,8 @@ __all__ += [name for name in _MODULES if not name.startswith("_") and name != "R
 
 
 def __getattr__(name: str) -> Any:
-    if name == "testing":
-        return importlib.import_module("snapshot.testing")
+    if name in ("testing", "train"):
+        return importlib.import_module(f"snapshot.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)

@@ -77,7 +77,7 @@ __all__ += [name for name in _MODULES if not name.startswith("_") and name != "R
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("testing", "train"):
+    if name in ("testing", "train", "tune"):
         return importlib.import_module(f"snapshot.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

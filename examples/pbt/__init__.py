@@ -1,1 +1,1 @@
-"""Population-based training of RLlib's PPO, which can be killed and resumed exactly."""
+"""Population-based training of RLlib's PPO under Tune, which can be killed and resumed exactly."""

@@ -2,42 +2,31 @@
 
 import argparse
 import hashlib
-from dataclasses import dataclass
+import sys
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import ray
+from ray import tune
 
-import snapshot
-from examples.pbt.member import Member
-
-
-@dataclass
-class Population:
-    members: list[Any]
-    generator: np.random.Generator
+import snapshot.tune
+from examples.pbt.experiment import TRAINABLE, new_tuner, search_space
 
 
-def populate(size: int, seed: int, batch_size: int) -> Population:
-    generator = np.random.default_rng(seed)
-    rates = np.geomspace(1e-5, 3e-3, size).tolist()
-    start = Member.remote  # type: ignore[attr-defined]
-    members = [start(seed + 1000 * i, rate, batch_size) for i, rate in enumerate(rates)]
-    return Population(members, generator)
-
-
-def evolve(population: Population, scores: list[float]) -> str:
-    """The worst member becomes the best one (exploit), with another learning rate (explore)."""
-    worst, *_, best = np.argsort(scores, kind="stable")
-    snapshot.copy_state(population.members[best], population.members[worst])
-    factor = float(population.generator.choice([0.5, 2.0]))
-    ray.get(population.members[worst].scale_learning_rate.remote(factor))
-    return f"member {worst} takes after member {best}, at {factor} times its rate"
+def digest(results: Any) -> str:
+    """A hash of every member's learning rate and weights."""
+    total = hashlib.sha256()
+    for result in sorted(results, key=lambda result: result.metrics["trial_id"]):
+        algorithm = snapshot.tune.load(result.checkpoint)
+        total.update(repr(algorithm.config.lr).encode())
+        for weights in algorithm.get_module().state_dict().values():
+            total.update(weights.numpy().tobytes())
+    return total.hexdigest()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--store", required=True, help="the folder of the snapshots")
+    parser.add_argument("--store", required=True, help="the folder of the experiment")
     parser.add_argument("--iterations", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--members", type=int, default=3)
@@ -47,18 +36,22 @@ def main() -> None:
         parser.error("--members must be 2 or more")
     if options.batch_size < 64:
         parser.error("--batch-size must be 64 or more")
+    folder = Path(options.store).expanduser().resolve()
+    if (folder / "ray-snapshot-store").exists():
+        parser.error(f"{folder} is a store of snapshots, not an experiment: name another folder")
 
     ray.init(address="local", num_cpus=options.members, include_dashboard=False)
-    store = snapshot.Store(options.store, keep_last=3)
-    population = store.load_or(lambda: populate(options.members, options.seed, options.batch_size))
-    for step in store.steps(population, options.iterations, every=2):
-        results = ray.get([member.train.remote() for member in population.members])
-        row = "  ".join(f"{score:5.1f} at {rate:.1e}" for score, rate in results)
-        print(f"iteration {step + 1:3}  {row}", flush=True)
-        if step % 3 == 2:
-            print(evolve(population, [score for score, _ in results]), flush=True)
-    digests = ray.get([member.digest.remote() for member in population.members])
-    print("digest", hashlib.sha256(b"".join(digests)).hexdigest())
+    space = search_space(options.members, options.seed, options.batch_size)
+    if tune.Tuner.can_restore(folder):
+        tuner = tune.Tuner.restore(str(folder), TRAINABLE, param_space=space)
+    else:
+        tuner = new_tuner(folder, space, options.members, options.iterations, options.seed)
+    results = tuner.fit()
+    if results.errors:
+        raise results.errors[0]
+    if (done := results[0].metrics["training_iteration"]) != options.iterations:
+        sys.exit(f"stopped after {done} iterations; Tune keeps the --iterations of the first run")
+    print("digest", digest(results))
 
 
 if __name__ == "__main__":

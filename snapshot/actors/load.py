@@ -22,7 +22,9 @@ def load_graph(source: LoadSource, options: LoadOptions, destination: Destinatio
     code = find_code(source.catalog, needed, options.renames, destination.baseline is not None)
     restore = Restore(source, options, code, destination=destination)
     if destination.root is not None and destination.survivors is None:
-        restore.reuse = KeptActors(codec.Overwrite(destination.root).links(), _describe)
+        live = codec.Overwrite(destination.root, in_place=destination.instance is not None)
+        restore.reuse = KeptActors(live.links(), _describe)
+        del live
 
     def announce() -> None:
         if source.locator:

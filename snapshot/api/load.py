@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from snapshot import codec
-from snapshot.api import positions, rehearsal
+from snapshot.api import positions, rehearsal, trainables
 from snapshot.api.load_into import overwriting
 from snapshot.api.positions import Position
 from snapshot.codec.types import rng
@@ -100,6 +100,8 @@ def _load_source(source: LoadSource, options: LoadOptions) -> Any:
     destination = options.resume.destination(source) if options.resume else Destination()
     if options.into is not None:
         destination.root = options.into
+    if options.select is None and destination.instance is None:
+        destination.instance = trainables.instance_for(source, options)
     if not is_whole:
         destination.baseline = None
     with ExitStack() as own_generators:

@@ -1,12 +1,13 @@
 """`load(into=)`: the checks before it changes anything, and what a later failure must say."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 from registry import index, products
 from snapshot import inspection
+from snapshot.api import trainables
 from snapshot.api.copy_state import endpoints
 from snapshot.codec.code.names import type_name
 from snapshot.core.catalog import Kind
@@ -27,9 +28,11 @@ def overwriting(
     if root is None or destination.survivors is not None:  # A rollback may replace the root.
         yield lambda value: value
         return
-    _check(source, root, renamed)
+    if destination.instance is None:
+        _check(source, root, renamed)
     try:
-        yield partial(_kept, root)
+        with nullcontext() if destination.kept_attributes else trainables.keeping_config(root):
+            yield partial(_kept, root)
     except BaseException as error:
         if destination.touched:
             if type(error) is RestoreError:

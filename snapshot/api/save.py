@@ -82,6 +82,8 @@ class SaveRequest:
     began: float = field(default_factory=time.monotonic)
     loop_record: Mapping[str, Any] = field(default_factory=dict)
     """What a plain save passes on from the loop that ran before it."""
+    in_place: bool = False
+    """The root is this worker's own actor, and is saved without its class."""
 
     @classmethod
     def of(
@@ -124,7 +126,7 @@ class SaveRequest:
 
     def capture(self, obj: object, sink: SaveSink) -> Captured:
         positions.sweep()
-        captured = capture(obj, sink, baseline=self.run.baseline)
+        captured = capture(obj, sink, baseline=self.run.baseline, in_place=self.in_place)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)
         with limit(self.timeout):
@@ -154,14 +156,18 @@ class SaveRequest:
 
 
 def capture(
-    obj: object, sink: SaveSink, generators: bool = True, baseline: Baseline | None = None
+    obj: object,
+    sink: SaveSink,
+    generators: bool = True,
+    baseline: Baseline | None = None,
+    in_place: bool = False,
 ) -> Captured:
     """When this returns, the sink needs nothing more of the live objects."""
     with limit(sink.deadline.timeout):
         if "ray" in sys.modules:
             from snapshot.actors.save import coordinator
 
-            return coordinator.capture(obj, sink, generators, baseline)
+            return coordinator.capture(obj, sink, generators, baseline, in_place)
         encoded = saving.encode(obj, baseline, generators=generators)
     if encoded.problems:
         raise UnserializableError(encoded.problems, encoded.losses)

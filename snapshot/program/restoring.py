@@ -30,6 +30,10 @@ class Destination:
     """Without one, the program state is left alone."""
     root: object = None
     """The object that is overwritten with the root."""
+    instance: Any = None
+    """Takes the state of a snapshot's root that was saved without its class."""
+    kept_attributes: Mapping[str, object] = field(default_factory=dict)
+    """What `instance` has after the decode, whatever the snapshot holds."""
     classes: Collection[type] = ()
     is_fresh: bool = False
     """The root has only just been set up, so any of its actors may be refilled or ended."""
@@ -51,6 +55,8 @@ class Destination:
         in_place = options.get("into") is not None
         if baseline and in_place and self.root is not None:
             self.notices += rollback.roll_back(baseline, header, remedy="load without into=")
+        if self.instance is not None:
+            options["into"], in_place = self.instance, True
         saved = _SavedState(baseline, header, bindings) if baseline else None
         while True:
             today = saved.today() if saved else {}
@@ -80,6 +86,8 @@ class Destination:
                     raise
                 self.notices += saved.give_up(error)
             else:
+                if self.kept_attributes:
+                    vars(self.instance).update(self.kept_attributes)
                 if saved:
                     self.homeless = saved.assign(decoded)
                 return decoded

@@ -81,6 +81,23 @@ TUNE_NAMES = {
 }
 """Checked only where Tune's registry is in use, since it is slow to import and needs extras."""
 
+SCHEDULER_NAMES = {
+    "ray.train._internal.checkpoint_manager:_CheckpointManager": """_checkpoint_results
+        _latest_checkpoint_result checkpoint_config""",
+    "ray.train._internal.session:_TrainingResult": "checkpoint metrics",
+    "ray.train._internal.storage:StorageContext": """current_checkpoint_index experiment_fs_path
+        storage_filesystem""",
+    "ray.tune.execution.tune_controller:TrialRunnerWrapper": "_tune_controller",
+    "ray.tune.execution.tune_controller:TuneController": "_set_trial_status get_live_trials",
+    "ray.tune.experiment.trial:Trial": "is_finished run_metadata storage",
+    "ray.tune.schedulers.pbt:PopulationBasedTraining": """_burn_in_period _checkpoint_or_exploit
+        _metric _perturbation_interval _quantiles _save_trial_state _trial_state""",
+    "ray.tune.tune_config:TuneConfig": "num_samples",
+    "ray.tune.trainable.metadata:_TrainingRunMetadata": """checkpoint_manager invalidate_cache
+        num_failures""",
+}
+"""Checked only where `snapshot.tune.PopulationBasedTraining` is in use."""
+
 EITHER = (
     {"_get_all_task_events", "get_task_events"},
     {"add_object_out_of_scope_callback", "get_all_reference_counts"},
@@ -90,7 +107,8 @@ EITHER = (
 
 def module(name: str) -> Any:
     """A private module of Ray. Raises `SnapshotError` if this Ray is not supported."""
-    if reason := _objection(name in TUNE_NAMES):
+    of_scheduler = any(place.startswith(f"{name}:") for place in SCHEDULER_NAMES)
+    if reason := _objection(name in TUNE_NAMES, of_scheduler):
         raise SnapshotError(
             f"Ray {ray.__version__} is not supported: {reason}. This ray-snapshot is made for Ray "
             f"{OLDEST[0]}.{OLDEST[1]} to {NEWEST[0]}.{NEWEST[1]}: install one of those, as with "
@@ -100,12 +118,12 @@ def module(name: str) -> Any:
 
 
 @functools.cache
-def _objection(of_tune: bool) -> str | None:
+def _objection(of_tune: bool, of_scheduler: bool = False) -> str | None:
     if tuple(map(int, ray.__version__.split(".")[:2])) < OLDEST:
         return "it is too old"
     missing = [
         (place, name)
-        for place in (TUNE_NAMES if of_tune else NAMES)
+        for place in (SCHEDULER_NAMES if of_scheduler else TUNE_NAMES if of_tune else NAMES)
         for name in _missing_from(place)
     ]
     absent = {name for _, name in missing}
@@ -115,7 +133,7 @@ def _objection(of_tune: bool) -> str | None:
 
 
 def _missing_from(place: str) -> list[str]:
-    names = (NAMES | TUNE_NAMES)[place].split()
+    names = (NAMES | TUNE_NAMES | SCHEDULER_NAMES)[place].split()
     try:
         owner = pkgutil.resolve_name(place if ":" in place else f"{place}:")
     except (ImportError, AttributeError):

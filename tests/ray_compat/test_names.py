@@ -15,7 +15,8 @@ RLLIB = CHECKOUT / "snapshot" / "adapters" / "rllib"
 PRIVATE = re.compile(
     r"_{1,2}ray_\w+|ray\.(core|cloudpickle)(\.\w+)*|(ray|cloudpickle)(\.\w+)*\._(?!_)[\w.]+"
 )
-PROBED = {name for names in (probe.NAMES | probe.TUNE_NAMES).values() for name in names.split()}
+PLACES = probe.NAMES | probe.TUNE_NAMES | probe.SCHEDULER_NAMES
+PROBED = {name for names in PLACES.values() for name in names.split()}
 # Ray's public names, and those of Python and of protobuf.
 STABLE = {
     *("ActorClass", "ActorHandle", "ActorID", "ObjectRef", "PlacementGroup", "PlacementGroupID"),

@@ -16,7 +16,7 @@ import ray
 from ray.actor import ActorClass
 
 from snapshot import codec
-from snapshot.actors import class_registry, constructor
+from snapshot.actors import callers_group, class_registry, constructor
 from snapshot.actors.channel.blob_transfer import serve_downloads
 from snapshot.actors.channel.connection import Listener
 from snapshot.actors.decorator_options import DecoratorOptions
@@ -125,6 +125,7 @@ class Restore:
         gcs.check_that_it_answers()
         groups = {*self._of_kind(Kind.PLACEMENT_GROUP), *map(group_of, chosen.values())}
         groups -= {None, *self.built}
+        groups -= self._join_callers_group(groups, chosen)
         requests = {
             number: _resource_request(self._nodes[number].path, each)
             for number, each in chosen.items()
@@ -152,6 +153,16 @@ class Restore:
             started.append(self.built[number])
         if preloading:
             preloading.report()
+
+    def _join_callers_group(self, groups: set[int], chosen: dict[int, dict[str, Any]]) -> set[int]:
+        if self.source.locator is None:  # A clone lives beside its original.
+            return set()
+        takes_over = bool(self.options.resume or self.reuse)
+        joined = callers_group.choose(self._nodes, groups, chosen.values(), takes_over)
+        self.built |= joined
+        if self.reuse:
+            self.reuse.kept |= joined
+        return set(joined)
 
     def _keep_live(
         self,

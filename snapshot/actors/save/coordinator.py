@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import count
 
+from snapshot.actors import callers_group
 from snapshot.actors.class_lookup import find_code
 from snapshot.actors.recovery import records
 from snapshot.actors.runtime import control
@@ -37,11 +38,15 @@ _FEWEST_ROUNDS = 8
 """However slow the rounds are, a cut gets this many before its time counts as wasted."""
 
 
-def capture(obj: object, sink: SaveSink, generators: bool, baseline: Baseline | None) -> Captured:
+def capture(
+    obj: object, sink: SaveSink, generators: bool, baseline: Baseline | None, in_place: bool = False
+) -> Captured:
     """Give the sink the state of `obj` and of all that it reaches."""
     try:
         return _ConsistentCut(
-            NodeGraph(encode_own_node(obj, baseline=baseline, generators=generators)),
+            NodeGraph(
+                encode_own_node(obj, baseline=baseline, generators=generators, in_place=in_place)
+            ),
             sink,
             baseline,
         ).take()
@@ -225,7 +230,8 @@ class _ConsistentCut:
                 return EncodedNode(
                     problems=[Problem("", "PlacementGroup", "it was removed: drop it")]
                 )
-            return EncodedNode(spec=ActorSpec("", options, "", None))
+            spec = ActorSpec("", options, "", None)
+            return EncodedNode(spec=spec, settings=callers_group.mark(node.key[1]))
         return None
 
     def _keep(

@@ -58,6 +58,7 @@ def _get_state(algorithm: Any) -> Attributes:
             "use num_aggregator_actors_per_learner=0, or a recipe with get_state and set_state"
         )
     attributes = attributes_of(algorithm, "_monitor", *_REDIRECTION)
+    attributes |= {"_storage": None, "_trial_info": None}  # A copy is no trial of Tune's.
     return {_OLD_GROUPS: _OldGroups(algorithm), **attributes, _VERSION: ray.__version__}
 
 

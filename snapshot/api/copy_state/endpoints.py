@@ -7,6 +7,7 @@ from typing import Any
 
 from registry import index, products
 from snapshot import codec
+from snapshot.api import trainables
 from snapshot.api.copy_state import in_process
 from snapshot.core import deadline
 from snapshot.core.process_groups import Membership
@@ -132,7 +133,8 @@ def _give(
         frozen = sys.modules["ray"].get(frozen, timeout=deadline.TIMEOUT.get())
     externals = [replacements.get(i, value) for i, value in enumerate(frozen.externals)]
     header = with_reseed(frozen.header, *reseed) if reseed else frozen.header
-    in_process.overwrite(target, replace(frozen, externals=externals, header=header))
+    with trainables.keeping_config(target):
+        in_process.overwrite(target, replace(frozen, externals=externals, header=header))
 
 
 def _inside(handle: Any, function: Callable[..., Any], *args: Any) -> Any:

@@ -1,11 +1,10 @@
 """One rank's loop under Ray Train. `ray.train.report` commits what all the ranks have saved."""
 
-import inspect
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, TypeVar
@@ -15,6 +14,7 @@ from ray.train.collective import broadcast_from_rank_zero
 
 from snapshot.api.config import Config, OnChange
 from snapshot.api.load import load_source
+from snapshot.api.metrics import Metrics, check_metrics, evaluate
 from snapshot.api.object_loop import FUNCTIONS
 from snapshot.api.rebinding import RebindWatch
 from snapshot.api.run import Run
@@ -29,7 +29,6 @@ from snapshot.train import checkpoints
 from snapshot.train.agreement import Agreement
 
 T = TypeVar("T")
-Metrics = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
 
 _ANEW = "To begin anew, give RunConfig another name"
 
@@ -148,8 +147,7 @@ def steps(
     """
     schedule, frame = Schedule(every, every_seconds, overhead), sys._getframe(1)
     timeout = Deadline(timeout).timeout
-    if not (metrics is None or callable(metrics) or isinstance(metrics, Mapping)):
-        raise TypeError(f"metrics must be a dict or a function that returns one, not {metrics!r}")
+    check_metrics(metrics)
     worker = _worker()
     if worker.steps_done is None and ray.train.get_checkpoint() is not None:
         raise SnapshotError(
@@ -164,7 +162,7 @@ def steps(
         began = time.monotonic()
         value = obj if watch else obj()  # type: ignore[operator]
         worker.run.notify(watch.notices() if watch else [])
-        reported = {"steps_done": done, **_evaluated(metrics, value)}
+        reported = {"steps_done": done, **evaluate(metrics, lambda: value)}
         checkpoint = _save(worker, value, done, timeout)
         mode = ray.train.CheckpointUploadMode.NO_UPLOAD
         ray.train.report(reported, checkpoint, checkpoint_upload_mode=mode)
@@ -183,18 +181,6 @@ def _follow(worker: _Worker, numbers: Iterator[int], frame: FrameType) -> Iterat
         worker.run.step_begins()
         yield number
     worker.run.loop_ends()
-
-
-def _evaluated(metrics: Metrics, value: object) -> Mapping[str, Any]:
-    if not callable(metrics):
-        return metrics or {}
-    try:
-        inspect.signature(metrics).bind()
-    except TypeError:
-        return metrics(value)
-    except ValueError:  # It is built in, and has no signature.
-        pass
-    return metrics()
 
 
 def _save(worker: _Worker, value: object, done: int, timeout: float | None) -> Any:

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import inspect
 import itertools
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from typing import Any, TypeVar
 from ray import tune
 from ray.tune.trainable import FunctionTrainable
 
+from snapshot.api.metrics import Metrics, check_metrics, evaluate
 from snapshot.api.object_loop import FUNCTIONS
 from snapshot.api.rebinding import RebindWatch
 from snapshot.api.steps import Schedule
@@ -24,7 +24,6 @@ from snapshot.program import process
 from snapshot.tune.checkpoints import TrialRun
 
 T = TypeVar("T")
-Metrics = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
 
 STEPS_LEFT = "steps_left"
 """In each report of `steps`. It tells the scheduler that the trial can be saved there."""
@@ -89,8 +88,7 @@ def steps(
     """
     schedule = Schedule(every, every_seconds, overhead)
     stop = None if stop is None else whole("stop", stop, least=0)
-    if not (metrics is None or callable(metrics) or isinstance(metrics, Mapping)):
-        raise TypeError(f"metrics must be a dict, or a function that returns one, not {metrics!r}")
+    check_metrics(metrics)
     frame = sys._getframe(1)
     if (trainable := _trainable_above(frame)) is None:
         message = "snapshot.tune.steps is not in a function that Tune runs, and so saves nothing"
@@ -166,7 +164,7 @@ class _FunctionTrial:
             yield self.done
             self.done += 1
             # First, since it may change the state or draw random numbers.
-            report = {**_evaluate(metrics, root), STEPS_LEFT: stop and stop - self.done}
+            report = {**evaluate(metrics, root), STEPS_LEFT: stop and stop - self.done}
             is_due = schedule.is_due(self.done, time.monotonic() - saved_at, pause)
             if is_due or self.done == stop or self._report_unsaved(report):
                 began = time.monotonic()
@@ -185,15 +183,3 @@ class _FunctionTrial:
         finally:
             self._waits_unsaved = False
         return self._is_asked_to_save
-
-
-def _evaluate(metrics: Metrics, root: Callable[[], object]) -> Mapping[str, Any]:
-    if not callable(metrics):
-        return metrics or {}
-    try:
-        inspect.signature(metrics).bind()
-    except TypeError:
-        return metrics(root())
-    except ValueError:  # A built-in one, such as `some_dict.copy`, has no signature.
-        pass
-    return metrics()

@@ -47,6 +47,10 @@ else:
         algorithm.train()
     snapshot.save(algorithms, "s", timeout=100)
 print("saved:", [describe(algorithm) for algorithm in algorithms])
+for number, learner in enumerate(["_learner", "remote_learners[0]"]):
+    path = f"[{number}].learner_group.{learner}._module._rl_modules['default_policy']"
+    weights = sum(float(each.sum()) for each in snapshot.load("s", select=path).parameters())
+    assert weights == describe(algorithms[number])[0][0]
 for algorithm in algorithms * 2:
     train(algorithm)
 other = asynchronous(APPOConfig(), seed=1).build_algo()

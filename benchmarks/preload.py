@@ -28,7 +28,7 @@ def until_trained(start: Callable[[], list[Any]]) -> float:
 
 
 def main() -> None:
-    ray.init(address="local", include_dashboard=False)
+    ray.init(address="local", include_dashboard=False, log_to_driver=False)
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/saved"
 

@@ -7,6 +7,7 @@ optimizer step of every actor.
 import logging
 import tempfile
 import time
+import warnings
 from functools import partial
 from typing import Any
 
@@ -68,6 +69,7 @@ class Run:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "unreached-actors")
     logging.getLogger("snapshot").setLevel(logging.ERROR)
     ray.init(address="local", include_dashboard=False)
     with tempfile.TemporaryDirectory() as folder:

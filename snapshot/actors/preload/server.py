@@ -6,6 +6,7 @@ worker.
     python -P server.py LISTENING_DESCRIPTOR SOCKET_PATH MODULES
 """
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -93,6 +94,7 @@ def run_worker(argv: list[str], server: int) -> None:
         torch.default_generator.seed()
     if _THREADS not in os.environ:
         _size_thread_pools_when_ray_does()
+    atexit.register(gc.unfreeze)  # Or some libraries report what was frozen as leaked.
     sys.argv = argv
     sys.path.insert(0, os.path.dirname(argv[0]))
     runpy.run_path(argv[0], run_name="__main__")

@@ -125,7 +125,9 @@ def _changed(pickler: Pickler, failure: Report | None, watch: ContainerWatch) ->
         return []
     changed = watch.changed(by_growing=failure is not None)
     memo = pickler.memo.copy() if changed else {}
-    return [c for c in changed if id(c) in memo and not (failure and isinstance(c, list))]
+    # Only from Python 3.14 on does a list's change break the pickler off.
+    spares_lists = failure is not None and "list" not in str(failure.reason)
+    return [c for c in changed if id(c) in memo and not (spares_lists and isinstance(c, list))]
 
 
 def _report_changed(pickler: Pickler, top: dict[str, Any], changed: list[Any]) -> None:

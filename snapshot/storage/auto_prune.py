@@ -19,8 +19,8 @@ _REMEMBERED_STORES = 8
 _FULL_PRUNE_EVERY = 256
 """A window misses the packs that a killed pruner has left, so it cannot serve for ever."""
 
-_usage_by_store: dict[Backend, tuple[bytes, PackUsage]] = {}
-"""For the stores last saved to: the seal of that save, and the snapshots that it left."""
+_usage_by_store: dict[Backend, tuple[bytes, PackUsage | list[int]]] = {}
+"""For the stores last saved to: the seal of that save, and the snapshots or ids that it left."""
 _past_healing: dict[Backend, set[str]] = {}
 """The damaged packs that this process has failed to heal."""
 
@@ -78,15 +78,19 @@ def _apply(pruner: Pruner, stored: StoredSnapshot, previous: StoredSnapshot | No
     """Reads every manifest only where neither its memory nor a few manifests will do."""
     backend = pruner.listing.backend
     seal, known = _usage_by_store.pop(backend, (None, None))
-    if known and previous and (previous.id, previous.origin.seal) == (stored.id - 1, seal):
+    if not (previous and (previous.id, previous.origin.seal) == (stored.id - 1, seal)):
+        known = None
+    left: PackUsage | list[int] | None = None
+    if isinstance(known, PackUsage):
         known.add(entry_of(stored))
-        usage = pruner.prune_known(known, stored.id)
-    elif stored.id % _FULL_PRUNE_EVERY and pruner.prune_window(stored):
-        return
+        left = pruner.prune_known(known, stored.id)
     else:
-        usage = pruner.prune()
-    if usage and next(reversed(usage.entries), None) == stored.id:
-        _usage_by_store[backend] = (stored.origin.seal, usage)
+        if stored.id % _FULL_PRUNE_EVERY:
+            left = pruner.prune_window(stored, known and [*known, stored.id])
+        left = left or pruner.prune()
+    ids = left.entries if isinstance(left, PackUsage) else left
+    if left and ids and next(reversed(ids)) == stored.id:
+        _usage_by_store[backend] = (stored.origin.seal, left)
         for oldest in list(_usage_by_store)[:-_REMEMBERED_STORES]:
             forget(oldest)
 

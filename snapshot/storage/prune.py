@@ -70,17 +70,24 @@ class Pruner:
             return usage
         return usage if self._remove(unwanted, usage.remove(unwanted), newest) else self.prune()
 
-    def prune_window(self, newest: StoredSnapshot) -> bool:
-        """`prune` for a process that knows nothing of a long history. False if it is not enough."""
-        backend = self.listing.backend
-        leases = list_leases(backend, newest.id)
-        if leases.lapsed or damaged_packs(backend):
-            return False
+    def prune_window(self, newest: StoredSnapshot, ids: list[int] | None) -> list[int] | None:
+        """`prune` for a process that knows at most the `ids` of a long history.
+
+        Returns those that are left, or None if `prune` is needed after all.
+        """
+        if not prune_window.applies(self.retention, newest):
+            return None
+        leases = list_leases(self.listing.backend, newest.id)
+        if leases.lapsed or damaged_packs(self.listing.backend):
+            return None
+        ids = ids or self.listing.ids()
         try:
-            removal = prune_window.plan(self.listing, self.retention, newest, _spared(leases))
+            removal = prune_window.plan(self.listing, self.retention, newest, ids, _spared(leases))
         except (CorruptError, FileNotFoundError):
-            return False
-        return removal is not None and self._remove(*removal, newest.id)
+            return None
+        if removal is None or not self._remove(*removal, newest.id):
+            return None
+        return [id for id in ids if id not in removal.ids]
 
     def _remove(self, ids: list[int], packs: set[str], newest: int) -> bool:
         """Leaves the packs, and says so, if there has been a commit since `newest`."""

@@ -27,13 +27,19 @@ class Removal(NamedTuple):
     packs: set[str]
 
 
+def applies(retention: Retention, newest: StoredSnapshot) -> bool:
+    return not (retention.keep_best or retention.max_bytes or newest.summary.lineage.rewinds)
+
+
 def plan(
-    listing: SnapshotListing, retention: Retention, newest: StoredSnapshot, spared: Collection[int]
+    listing: SnapshotListing,
+    retention: Retention,
+    newest: StoredSnapshot,
+    ids: list[int],
+    spared: Collection[int],
 ) -> Removal | None:
     """None unless the store is long, and looks as these limits left it one save ago."""
-    if retention.keep_best or retention.max_bytes or newest.summary.lineage.rewinds:
-        return None
-    ids, every = listing.ids(), retention.keep_every
+    every = retention.keep_every
     if len(ids) <= _MOST_READ or ids[-1] != newest.id:
         return None
     if every and newest.summary.rising_since > ids[0]:  # A label may have been used twice.

@@ -60,7 +60,8 @@ def test_a_resumed_run_reads_few_manifests_and_prunes_as_much(local, monkeypatch
     for step in range(130):
         blobs[rng.choice([1, 2, 2, 3, 3, 3])] = noise(2 * KIB, 10 + step)
         opened.clear()
-        auto_prune.forget(store._listing.backend)
+        if step % 3 == 0:  # As after a resume.
+            auto_prune.forget(store._listing.backend)
         save(store, *blobs)
         assert step < 110 or len(set(opened)) < 16
     assert not Pruner(store._listing, Retention(**limits)).plan() and not local.leftovers()

@@ -14,7 +14,7 @@ from snapshot.storage.format.manifest import Pack
 RAW, ZSTD, PATCH = range(3)
 """The codecs."""
 
-_SECTOR_BYTES = 4096
+SECTOR_BYTES = 4096
 _ENTRY = struct.Struct("<16sQIIIIB")
 
 
@@ -66,9 +66,9 @@ def read_past_errors(backend: Backend, pack: Pack, start: int, stop: int) -> byt
     except OSError as error:
         if error.errno != errno.EIO or backend.remote:
             raise
-        first, last = start // _SECTOR_BYTES, (stop - 1) // _SECTOR_BYTES
+        first, last = start // SECTOR_BYTES, (stop - 1) // SECTOR_BYTES
         if first < last:
-            middle = (first + last + 1) // 2 * _SECTOR_BYTES
+            middle = (first + last + 1) // 2 * SECTOR_BYTES
             data = read_past_errors(backend, pack, start, middle)
             data += read_past_errors(backend, pack, middle, stop)
     return bytes(data).ljust(stop - start, b"\0")

@@ -1,5 +1,6 @@
 """Makes the stored bytes of bad chunks again, from parity or from other chunks of the store."""
 
+import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -7,7 +8,15 @@ from itertools import pairwise
 from snapshot import _native
 from snapshot.storage import parity
 from snapshot.storage.backends.base import Backend
-from snapshot.storage.chunks import PATCH, RAW, Chunk, is_whole, read_past_errors, unless_damaged
+from snapshot.storage.chunks import (
+    PATCH,
+    RAW,
+    SECTOR_BYTES,
+    Chunk,
+    is_whole,
+    read_past_errors,
+    unless_damaged,
+)
 from snapshot.storage.format import file_names
 from snapshot.storage.format.manifest import Pack
 
@@ -17,6 +26,11 @@ Copy = Callable[[], bytes | None]
 _Entries = tuple[Chunk, ...]
 """One chunk, or a base and its patch."""
 
+_BLOCK_BYTES = 1024
+_MOST_SUCCESSORS = 8
+_MOST_SPLICED = 32
+"""A splice mends one bad sector, and so does nothing for the many chunks of a lost pack."""
+
 
 def find(
     backend: Backend,
@@ -24,7 +38,7 @@ def find(
     with_parity: Collection[Pack],
     tables: Callable[[], Iterable[Sequence[Chunk]]],
 ) -> dict[Chunk, Copy]:
-    """For each bad chunk that has one, its copy. `tables()` gives those of every snapshot."""
+    """For each bad chunk that has one, its copy. `tables()` gives all tables, newest first."""
     from_parity = {c: partial(parity.rebuilt, backend, c) for c in bad if c.pack in with_parity}
     copies: dict[Chunk, Copy] = {chunk: copy for chunk, copy in from_parity.items() if copy()}
     if len(copies) == len(bad):
@@ -47,8 +61,48 @@ def find(
                     if (copy := partial(_stored_bytes, backend, source, entries, chunk))():
                         copies[chunk] = copy
         if len(copies) == len(bad):
-            break
+            return copies
+    rest = sorted(chunk for chunk in bad if chunk.codec == RAW and chunk not in copies)
+    for chunk, successors in _successors(set(rest[:_MOST_SPLICED]), tables()):
+        spliced = (partial(_spliced, backend, chunk, each) for each in successors)
+        if mended := next((each for each in spliced if each()), None):
+            copies[chunk] = mended
     return copies
+
+
+def _successors(
+    bad: set[Chunk], tables: Iterable[Sequence[Chunk]]
+) -> Iterator[tuple[Chunk, list[Chunk]]]:
+    """What may have taken each one's place: the nearest new chunks after its last snapshot."""
+    for later, table in pairwise(tables) if bad else ():
+        if not (last_used := bad.intersection(table)):
+            continue
+        bad = bad - last_used
+        old = {chunk.hash for chunk in table}
+        places = {chunk: n for n, chunk in _numbered(table) if chunk in last_used}
+        new = [(n, chunk) for n, chunk in _numbered(later) if chunk.hash not in old]
+        for chunk, place in places.items():
+            alike = ((abs(n - place), each) for n, each in new if each.length == chunk.length)
+            yield chunk, [each for _, each in heapq.nsmallest(_MOST_SUCCESSORS, alike)]
+
+
+def _numbered(table: Sequence[Chunk]) -> Iterator[tuple[int, Chunk]]:
+    return enumerate(chunk for chunk in table if chunk.codec != PATCH)
+
+
+def _spliced(backend: Backend, chunk: Chunk, successor: Chunk) -> bytes | None:
+    """A raw chunk with one block or sector from a later version, in which that has not changed."""
+    damaged = read_past_errors(backend, chunk.pack, chunk.offset, chunk.offset + chunk.length)
+    with unless_damaged():
+        later = _decoded(backend, (successor,))
+        for size, first in ((_BLOCK_BYTES, 0), (SECTOR_BYTES, -(chunk.offset % SECTOR_BYTES))):
+            for at in range(first, chunk.length, size):
+                start, stop = max(at, 0), at + size
+                if damaged[start:stop] != later[start:stop]:
+                    data = b"".join((damaged[:start], later[start:stop], damaged[stop:]))
+                    if is_whole(chunk, data):
+                        return data
+    return None
 
 
 def _patched(table: Sequence[Chunk]) -> Iterator[_Entries]:

@@ -1,5 +1,7 @@
 """Scattered changes are written as patches, which load, prune and heal like any chunk."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -91,6 +93,26 @@ def test_damage_to_either_is_found_and_healed(local, which, how):
         assert np.array_equal(store.load()[0], array) and store.repair().healed
     assert np.array_equal(store.load(0)[0], table()) and np.array_equal(store.load(1)[0], array)
     assert not store.repair().lost
+
+
+@pytest.mark.parametrize("fault", ["bit", "sector"])
+def test_a_base_is_healed_by_a_run_that_has_changed_it_since(local, fault):
+    store, array, saved = snapshot.Store(local.url), table(1536), []
+    for step in range(4):
+        array[step::512] += 1
+        saved.append(array.copy())
+        store.save([array])
+    base = [a for a, b in pairwise(entries(local.store().open())) if b.codec == PATCH][1]
+    name, at = f"packs/{base.pack.name}", (base.offset + 100_000) // 4096 * 4096
+    if fault == "bit":
+        local.flip(name, at)
+    else:
+        local.write(name, local.read(name)[:at] + bytes(4096) + local.read(name)[at + 4096 :])
+    array[9::512] += 1
+    with pytest.warns(snapshot.SnapshotWarning, match=r"Healed \[0\] in 4 snapshots"):
+        store.save([array, np.arange(999)])
+    for step, expected in enumerate([*saved, array]):
+        assert np.array_equal(store.load(step)[0], expected)
 
 
 def test_patches_begin_again_after_a_spell_of_dense_changes(local):

@@ -71,9 +71,9 @@ def _some(names: Collection[str]) -> str:
 def report(outcome: Healing) -> RepairReport:
     lost = [Harm(id, None, ("",)) for id in outcome.unreadable]
     lost += _harms(outcome.users, outcome.lost)
-    return RepairReport(
-        tuple(_harms(outcome.users, outcome.healed)), tuple(sorted(lost, key=lambda harm: harm.id))
-    )
+    ruined = {harm.id for harm in lost if "" in harm.paths}
+    healed = _harms([each for each in outcome.users if each.id not in ruined], outcome.healed)
+    return RepairReport(tuple(healed), tuple(sorted(lost, key=lambda harm: harm.id)))
 
 
 def _harms(snapshots: list[StoredSnapshot], bad: set[Chunk]) -> Iterator[Harm]:

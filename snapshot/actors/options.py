@@ -14,6 +14,7 @@ from snapshot.ray_compat import (
     actor_options,
     gcs,
     this_worker,
+    tune_trainable,
 )
 
 _NOT_RECORDED = frozenset(
@@ -113,6 +114,23 @@ def own_options() -> dict[str, Any]:
             "capture_child_tasks": None,
         }
     return options
+
+
+def without_trial_credentials(options: dict[str, Any]) -> dict[str, Any]:
+    """Less the secrets that the actor has inherited from the trial that this process belongs to.
+
+    A restored actor inherits them again, from the trial that loads it.
+    """
+    environment = options.get("runtime_env") or {}
+    variables = environment.get("env_vars") or {}
+    if not (secrets := variables.keys() & tune_trainable.CREDENTIALS):
+        return options
+    own = ray.get_runtime_context().runtime_env.get("env_vars") or {}
+    if tune_trainable.TRIAL_VARIABLE not in own:
+        return options
+    inherited = {name for name in secrets if own.get(name) == variables[name]}
+    kept = {name: value for name, value in variables.items() if name not in inherited}
+    return {**options, "runtime_env": {**environment, "env_vars": kept}}
 
 
 def _without(runtime_env: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:

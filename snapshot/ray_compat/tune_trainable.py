@@ -19,6 +19,13 @@ _CONFIG_KEYS = {
 }
 """What Tune passes to the constructor inside the config, and the attribute that takes each."""
 
+CREDENTIALS = frozenset(
+    {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN"}
+)
+"""The secrets that Tune copies from the driver's environment into a trial's `runtime_env`."""
+TRIAL_VARIABLE = "PL_DISABLE_FORK"
+"""Tune puts this there too, always. So it marks a trial, and whatever a trial has started."""
+
 
 def is_trainable(obj: object) -> bool:
     module = sys.modules.get("ray.tune.trainable.trainable")

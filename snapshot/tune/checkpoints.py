@@ -70,7 +70,7 @@ class TrialRun(Run):
         self, captured: Captured, obj: object = None, inherited: Mapping[str, Any] | None = None
     ) -> Captured:
         helper_actors.refuse_shared(captured)
-        return super().review(helper_actors.without_credentials(captured), obj, inherited)
+        return super().review(captured, obj, inherited)
 
     def open(self, folder: str) -> LoadSource:
         path = os.path.join(folder, FILE)

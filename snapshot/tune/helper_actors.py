@@ -1,13 +1,12 @@
 """The actors that a trial has started itself, as against those that it shares with others."""
 
 import gc
-from dataclasses import replace
 
 import ray
 from ray.actor import ActorHandle
 
 from snapshot.actors.restore.coordinator import end_actors
-from snapshot.core.catalog import Kind, Node
+from snapshot.core.catalog import Kind
 from snapshot.errors import Problem, UnserializableError
 from snapshot.pipeline.captured import Captured
 from snapshot.ray_compat import actor_handles, live_actors, this_worker
@@ -16,8 +15,6 @@ _SHARED = (
     "this trial did not start it, and a load would set it back or copy it for one trial alone: "
     "list it in transient=, or keep its handle out of the saved state"
 )
-_CREDENTIALS = "AWS_"
-"""Tune puts these variables into a trial's `runtime_env`, which its actors inherit."""
 
 
 def refuse_shared(captured: Captured) -> None:
@@ -36,28 +33,6 @@ def refuse_shared(captured: Captured) -> None:
     ]
     if problems:
         raise UnserializableError(problems)
-
-
-def without_credentials(captured: Captured) -> Captured:
-    """A restored actor inherits them again, from the trial that loads it."""
-    if not captured.actor_ids:
-        return captured
-    inherited = dict(ray.get_runtime_context().runtime_env).get("env_vars", {})
-
-    def stripped(node: Node) -> Node:
-        environment = node.options.get("runtime_env") or {}
-        if not (variables := environment.get("env_vars")):
-            return node
-        kept = {
-            name: value
-            for name, value in variables.items()
-            if not (name.startswith(_CREDENTIALS) and inherited.get(name) == value)
-        }
-        options = {**node.options, "runtime_env": {**environment, "env_vars": kept}}
-        return replace(node, options=options)
-
-    nodes = tuple(map(stripped, captured.catalog.nodes))
-    return replace(captured, catalog=replace(captured.catalog, nodes=nodes))
 
 
 def end_all() -> None:

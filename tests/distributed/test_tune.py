@@ -115,9 +115,19 @@ ONE_TRIAL = """
         def group(self):
             return ray.util.get_current_placement_group().id
 
+    def variables_in(path):
+        return SnapshotInfo.of(open_snapshot(path)).actors[0].options["runtime_env"]["env_vars"]
+
     def trial(config):
         helper = Counter.remote()
         snapshot.save([helper], "helper.snap")
+        assert "AWS_SESSION_TOKEN" not in variables_in("helper.snap")
+        assert snapshot.load("helper.snap", into=[helper]) == [helper]
+        given = {"AWS_SESSION_TOKEN": "its own", "AWS_REGION": "here"}
+        other = Counter.options(num_cpus=0, runtime_env={"env_vars": given}).remote()
+        snapshot.save([other], "other.snap")
+        assert given.items() <= variables_in("other.snap").items()
+        ray.kill(other)
         ray.kill(helper)
         (helper,) = snapshot.load("helper.snap", timeout=100)
         assert ray.get(helper.group.remote()) == ray.util.get_current_placement_group().id
@@ -131,8 +141,7 @@ ONE_TRIAL = """
     where = tune.RunConfig(storage_path=os.getcwd(), verbose=0)
     os.environ["AWS_SESSION_TOKEN"] = "not a real one"
     (result,) = tune.Tuner(tune.with_resources(trial, bundles), run_config=where).fit()
-    path = f"{result.checkpoint.path}/state.snap"
-    variables = SnapshotInfo.of(open_snapshot(path)).actors[0].options["runtime_env"]["env_vars"]
+    variables = variables_in(f"{result.checkpoint.path}/state.snap")
     assert "PL_DISABLE_FORK" in variables and "AWS_SESSION_TOKEN" not in variables
     print(result.error)
 """

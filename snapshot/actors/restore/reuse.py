@@ -9,7 +9,7 @@ from ray.actor import ActorHandle
 from ray.util.placement_group import PlacementGroup
 
 from snapshot.actors import transfer
-from snapshot.actors.options import UNSET, group_of, to_plain
+from snapshot.actors.options import UNSET, group_of, to_plain, without_trial_credentials
 from snapshot.core import paths
 from snapshot.core.catalog import Catalog, Kind
 from snapshot.errors import ROOT, BusyError, RestoreError
@@ -113,7 +113,7 @@ class KeptActors:
 
 def _comparable(options: Mapping[str, Any]) -> dict[str, Any]:
     """Without what is not set, and without a node's id, which ends with its cluster."""
-    plain = to_plain(options)
+    plain = without_trial_credentials(to_plain(options))
     if isinstance(strategy := plain.get("scheduling_strategy"), dict):
         strategy.pop("node_id", None)
         strategy.pop("capture_child_tasks", None)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from snapshot.actors import class_registry
 from snapshot.actors.decorator_options import DecoratorOptions
-from snapshot.actors.options import group_of, with_group
+from snapshot.actors.options import group_of, with_group, without_trial_credentials
 from snapshot.actors.save.nodes import ROOT, ActorSpec, EncodedNode, Key, Link
 from snapshot.codec.code.identity import ClassIdentity
 from snapshot.core import paths, process_groups
@@ -104,7 +104,7 @@ class NodeGraph:
                 node = replace(node, part=len(futures))
                 futures.append(future_for(encoded.payload))
             if spec := encoded.spec:
-                options = spec.options
+                options = without_trial_credentials(spec.options)
                 if group := group_of(options):
                     options = with_group(options, numbers[Kind.PLACEMENT_GROUP, group])
                 node = replace(

@@ -73,6 +73,14 @@ class Process:
         assert go(live, 3) == unbroken
         assert list(map(id, live.model.parameters())) == list(map(id, parameters))
 
+    def accumulate(self):
+        model = MODELS["unused"]()
+        with model.no_sync():
+            model(torch.ones(1, 7)).sum().backward()
+        assert "no_sync()" in snapshot.check(model)[0].reason
+        model.zero_grad()
+        assert not snapshot.check(model)
+
     def load(self, path):
         snapshot.load(path)
 
@@ -94,3 +102,7 @@ def test_it_goes_on_exactly_from_each_of_its_first_steps(group, name, tmp_path):
     if name == "fsdp":
         with pytest.raises(snapshot.RestoreError, match="shards of rank 0 of 3"):
             ray.get(group[1].load.remote(tmp_path / "0-1"))
+
+
+def test_gradients_that_a_load_would_never_reduce_are_named(group):
+    ray.get([each.accumulate.remote() for each in group], timeout=120)

@@ -46,7 +46,25 @@ def _get_state(ddp: Any) -> Any:
             "backward pass cannot be saved: keep its .module, list it in transient=, and wrap the "
             "module again in after_restore()"
         )
+    if _may_forget_used_parameters(ddp):
+        report_loss(
+            "with find_unused_parameters=True, it may hold gradients from no_sync(), and a load "
+            "forgets that they have yet to be reduced: save after the optimizer's zero_grad()"
+        )
     return {**attributes_of(ddp, "reducer", "logger"), _REDUCER: _describe_reducer(ddp)}
+
+
+def _may_forget_used_parameters(ddp: Any) -> bool:
+    """The reducer does not show which were used since it last reduced.
+
+    Nor does the wrapper tell a forward pass under `no_sync` from one under `no_grad`.
+    """
+    return (
+        ddp.find_unused_parameters
+        and not ddp.require_forward_param_sync
+        and ddp.process_group.size() > 1
+        and any(each.grad is not None and each.grad.any() for each in ddp.parameters())
+    )
 
 
 def _describe_reducer(ddp: Any) -> dict[str, Any]:

@@ -6,6 +6,8 @@ takes from there only which trials exist, and from the record all else.
 
 import pickle
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,6 +53,8 @@ class GenerationLog:
         self._files, self._experiment = tune_scheduler.experiment_folder(controller.get_trials()[0])
         self._folder = posixpath.join(self._experiment, _FOLDER)
         self._known_to_tune = 0
+        self._ancestors: dict[str, str] = {}
+        """By trial, the one whose first config its own descends from."""
 
     def refuse_false_restart(self, trials: list[Trial], samples: int) -> None:
         """If `Tuner.restore` cannot read Tune's state, Tune begins anew, and with one sample."""
@@ -71,9 +75,14 @@ class GenerationLog:
 
     def begin(self, trials: list[Trial], first: Generation) -> Generation:
         record = self._read() if self._controller.resumed else None
+        self._ancestors = record["ancestors"] if record else {}
+        configs = {trial.trial_id: trial.config for trial in trials}
         for trial in trials:
-            if record is not None and trial.trial_id in record["trials"]:
-                self._put_back(trial, _TrialRecord(**record["trials"][trial.trial_id]), record)
+            if record is not None and (name := trial.trial_id) in record["trials"]:
+                saved = _TrialRecord(**record["trials"][name])
+                self._put_back(trial, saved, record)
+                today = configs[self._ancestors.get(name, name)]
+                trial.set_config(_with_todays_objects(saved.config, today))
             elif self._controller.resumed and not trial.is_finished():
                 tune_scheduler.resume_from(trial, None)
         if record is None:
@@ -82,9 +91,24 @@ class GenerationLog:
         log.info("%s: resuming at generation %d", self._experiment, record["generation"][0])
         return Generation(*record["generation"])
 
+    @contextmanager
+    def exploiting(self, trials: list[Trial]) -> Iterator[None]:
+        """Around the exploits. A trial that takes another's checkpoint takes its config too."""
+        by_checkpoint = {
+            trial.checkpoint.path: self._ancestors.get(trial.trial_id, trial.trial_id)
+            for trial in trials
+            if trial.checkpoint
+        }
+        yield
+        for trial in trials:
+            if trial.checkpoint:
+                self._ancestors[trial.trial_id] = by_checkpoint[trial.checkpoint.path]
+
     def commit(self, trials: list[Trial], generation: Generation) -> None:
         self._files.create_dir(self._folder)
         if len(trials) != self._known_to_tune:
+            for trial in trials:  # Or a resume from this state would give it a second folder.
+                trial.init_local_path()
             self._controller.checkpoint(force=True, wait=True)
             self._copy_tunes_state(self._experiment, self._folder)
             self._known_to_tune = len(trials)
@@ -96,6 +120,7 @@ class GenerationLog:
             "token": self._token,
             "experiment": self._experiment,
             "generation": tuple(generation),
+            "ancestors": self._ancestors,
             "trials": {trial.trial_id: vars(_record_of(trial)) for trial in trials},
         }
         self._write(_RECORD, self._folder, if_imported.cloudpickle_in_use().dumps(record))
@@ -132,7 +157,6 @@ class GenerationLog:
                 f"trial {trial.trial_id} cannot be resumed, since {self._experiment} has lost "
                 f"{posixpath.relpath(saved.checkpoint, record['experiment'])}: put it back"
             )
-        trial.set_config(_with_todays_objects(saved.config, trial.config))
         trial.set_experiment_tag(saved.experiment_tag)
         tune_scheduler.set_status(self._controller, trial, status)
 

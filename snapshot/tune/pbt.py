@@ -98,7 +98,8 @@ class PopulationBasedTraining(schedulers.PopulationBasedTraining):
             self._generation = self._log.begin(trials, self._generation)
         live = [trial for trial in trials if not trial.is_finished()]
         if live and all(trial in self._arrived and trial.status == Trial.PAUSED for trial in live):
-            self._end_generation(tune_controller, trials, live)
+            with self._log.exploiting(live):
+                self._end_generation(tune_controller, trials, live)
             self._log.commit(trials, self._generation)
         waiting = [trial for trial in live if trial not in self._arrived]
         paused = (trial for trial in waiting if trial.status == Trial.PAUSED)

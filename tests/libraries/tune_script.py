@@ -17,6 +17,7 @@ import snapshot
 
 KIND, FOLDER = sys.argv[1], Path(sys.argv[2])
 OPTIONS = {"cpus": 1, "reuse": 1, "helper": 0, "steps": 6, "keep": 0, "runners": 0, "failures": 0}
+OPTIONS |= {"refs": 0}  # Whether the trials differ by a ref in their configs.
 OPTIONS |= {"scheduler": 2}  # 0 is none, and 1 is Tune's own asynchronous PBT.
 OPTIONS |= {key: int(value) for key, value in (each.split("=") for each in sys.argv[3:])}
 STEPS_TAKEN = 0
@@ -66,6 +67,8 @@ class Member(snapshot.tune.Trainable):
             (FOLDER / "failed").touch()
             os._exit(1)
         self.model.step()
+        if OPTIONS["refs"]:
+            self.model.weights += ray.get(self.config["offset"], timeout=100)
         return self.report()
 
     def apply_config(self, config):
@@ -96,6 +99,8 @@ def record_learner(*, algorithm, result, **_):
 
 def experiment():
     space = {"lr": tune.grid_search([0.001, 0.1, 0.01]), "seed": 1, "activation": np.tanh}
+    if OPTIONS["refs"]:
+        space |= {"lr": 0.1, "offset": tune.grid_search([ray.put(n) for n in (0, 5, 1)])}
     bundles = tune.PlacementGroupFactory([{"CPU": 1}] * (1 + OPTIONS["helper"]))
     if KIND == "class":
         return tune.with_resources(tune.with_parameters(Member, scale=1), bundles), space

@@ -7,6 +7,7 @@ have been through JSON, which makes lists of tuples and text of keys.
 import enum
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -47,8 +48,13 @@ def _text(value: Any, holders: tuple[int, ...]) -> str:
     if isinstance(value, FunctionType) and value.__name__ == "<lambda>":
         code = value.__code__
         constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-        return f"lambda {_digest(code.co_code + inner([code.co_names, constants]).encode())}"
-    if isinstance(value, type | FunctionType | MethodType):
+        parts = [code.co_names, constants, *_bound_values(value)]
+        return f"lambda {_digest(code.co_code + inner(parts).encode())}"
+    if isinstance(value, FunctionType) and "<locals>" in value.__qualname__:
+        return f"{value.__module__}:{value.__name__}{inner(_bound_values(value))}"
+    if isinstance(value, MethodType):
+        return f"{inner(value.__self__)}.{value.__name__}"
+    if isinstance(value, type | FunctionType):
         return f"{value.__module__}:{value.__name__}"
     if isinstance(value, partial):
         return f"partial{inner([value.func, value.args, value.keywords])}"
@@ -66,6 +72,15 @@ def _text(value: Any, holders: tuple[int, ...]) -> str:
         public = {name: each for name, each in vars(value).items() if not name.startswith("_")}
         return f"{cls.__name__}{inner(public)}"
     return cls.__name__ if " at 0x" in (text := repr(value)) else text
+
+
+def _bound_values(function: FunctionType) -> list[Any]:
+    """What tells apart the functions that one `def` has made."""
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # It is empty.
+            values.append(cell.cell_contents)
+    return values
 
 
 def _digest(data: bytes) -> str:

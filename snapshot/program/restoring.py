@@ -37,8 +37,9 @@ class Destination:
     classes: Collection[type] = ()
     is_fresh: bool = False
     """The root has only just been set up, so any of its actors may be refilled or ended."""
+    protected: Collection[int] = ()
     replaced: Collection[tuple[int, int]] = ()
-    """As for `codec.Overwrite`."""
+    """Both as for `codec.Overwrite`."""
     survivors: dict[int, Any] | None = None
     """In a rollback, the live actors and groups to keep, by node. It gains those that are new."""
     notices: list[Notice] = field(default_factory=list)
@@ -63,7 +64,7 @@ class Destination:
             before = list(map(SavedContents, today.values()))
             overwrite = None
             if today or self.root is not None:
-                protected = saved.protected() if saved else ()
+                protected = {*self.protected, *(saved.protected() if saved else ())}
                 overwrite = codec.Overwrite(
                     self.root,
                     today,

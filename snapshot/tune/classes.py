@@ -14,6 +14,7 @@ from snapshot.program import process
 from snapshot.program.baseline import Baseline
 from snapshot.program.restoring import Destination
 from snapshot.ray_compat import tune_trainable, worker_process
+from snapshot.tune import cached_values
 from snapshot.tune.checkpoints import TrialRun
 
 _OWN = ("_snapshot_run", "_snapshot_next_config")
@@ -102,6 +103,7 @@ class Trainable(Checkpointing, tune.Trainable):
         def adjust(destination: Destination, source: LoadSource) -> None:
             destination.root = destination.instance = self
             destination.kept_attributes, destination.is_fresh = kept, True
+            destination.protected = cached_values.ids() - {id(self)}
 
         run.load(source, adjust)
         if hasattr(self, "apply_config"):

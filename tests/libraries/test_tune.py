@@ -1,6 +1,8 @@
 """Tune, with one killed experiment. The others are in tests/distributed."""
 
+import functools
 import random
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,9 +14,10 @@ from tests.libraries import tune_runs
 
 
 def test_pbt_resumes_exactly_from_a_folder_that_has_moved(no_cluster, tmp_path):
-    unbroken = tune_runs.finish("class", tmp_path / "unbroken", steps=5)
-    moved = tune_runs.kill_and_move("class", tmp_path, kill_at=4, steps=5)
-    assert tune_runs.finish("class", moved, steps=5) == unbroken
+    unbroken = tune_runs.finish("class", tmp_path / "unbroken", steps=5, refs=1)
+    moved = tune_runs.kill_and_move("class", tmp_path, kill_at=4, steps=5, refs=1)
+    assert tune_runs.finish("class", moved, steps=5, refs=1) == unbroken
+    assert len(list(moved.glob("Member_*"))) == len(unbroken)
 
 
 @snapshot.serializable(transient=["label"])
@@ -67,6 +70,27 @@ def test_an_exploit_takes_the_state_and_keeps_the_config(tmp_path, reused):
     assert reused or target.logdir == logdir
     result = target.train()
     assert (result["weight"], result["training_iteration"]) == (expected, 2)
+
+
+@functools.cache
+def data_set(rate):
+    return {"rows": np.full(2, rate)}
+
+
+class Cached(Mutable):
+    def setup(self, config):
+        super().setup(config)
+        self.apply_config(config)
+
+    def apply_config(self, config):
+        self.rows = data_set(config["lr"])["rows"]
+
+
+def test_an_exploit_leaves_a_cached_value_as_it_is(tmp_path):
+    _, checkpoint = donor_of(Cached, tmp_path)
+    target = Cached(config(0.2))
+    target.restore(checkpoint)
+    assert target.rows.tolist() == [0.2, 0.2]
 
 
 def test_a_reused_trainable_without_a_checkpoint_is_set_up_anew():
@@ -123,8 +147,22 @@ def test_what_cannot_be_exact_is_refused(options):
         snapshot.tune.PopulationBasedTraining(hyperparam_mutations={"lr": [1, 2]}, **options)
 
 
+def schedules(rate):
+    def constant(step):
+        return rate
+
+    return (
+        constant,
+        lambda step: rate,
+        lambda step, rate=rate: rate,
+        Fraction(rate).conjugate,
+    )
+
+
 def test_configs_are_compared_by_value():
     same = [((1, {2: 0.5}), [1, {"2": np.float64(0.5)}]), (object(), object())]
     other = [(lambda x: x + 1, lambda x: x + 2), (np.zeros(5000), np.arange(5000.0)), (1, "1")]
+    same += zip(schedules(1), schedules(1), strict=True)
+    other += zip(schedules(1), schedules(2), strict=True)
     assert all(config_text.of_value(a) == config_text.of_value(b) for a, b in same)
     assert all(config_text.of_value(a) != config_text.of_value(b) for a, b in other)

@@ -60,6 +60,29 @@ def user_class(cls: Any) -> type:
     return getattr(cls, _WRITTEN, cls)
 
 
+def use_written_methods(cls: type) -> None:
+    """Make Ray's subclass call the functions that the written class has now.
+
+    It wraps those that the class had at `ray.remote`. A class that is unpickled again gets new
+    functions, with another copy of their globals.
+    """
+    if (base := base_of(cls)) is None:
+        return
+    for name, method in list(vars(cls).items()):
+        new = inspect.getattr_static(base, name, None)
+        if not (inspect.isfunction(method) and inspect.isfunction(new)):
+            continue
+        old = getattr(method, "__wrapped__", method)
+        if old is new or getattr(old, "__code__", None) != new.__code__:
+            continue
+        if old is method:
+            setattr(cls, name, new)
+            continue
+        for cell in method.__closure__ or ():
+            if cell.cell_contents is old:
+                cell.cell_contents = vars(method)["__wrapped__"] = new
+
+
 def is_actor_class(obj: object) -> bool:
     return issubclass(type(obj), getattr(sys.modules.get("ray.actor"), "ActorClass", ()))
 

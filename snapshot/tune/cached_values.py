@@ -21,8 +21,7 @@ def ids() -> set[int]:
     caches = [
         each
         for each in gc.get_referrers(_CACHED_FUNCTION)
-        if type(each) is _CACHED_FUNCTION
-        and _is_users_with_parameters(each)
+        if type(each) is _CACHED_FUNCTION and _is_users_with_parameters(each)
     ]
     return set(map(id, Holdings(caches, _MOST).all()))
 

@@ -13,7 +13,7 @@ from snapshot.pipeline.source import LoadSource
 from snapshot.program import process
 from snapshot.program.baseline import Baseline
 from snapshot.program.restoring import Destination
-from snapshot.ray_compat import tune_trainable, worker_process
+from snapshot.ray_compat import actor_classes, tune_trainable, worker_process
 from snapshot.tune import cached_values
 from snapshot.tune.checkpoints import TrialRun
 
@@ -31,6 +31,8 @@ class Checkpointing:
         self._snapshot_run = run = TrialRun(self._settings_of(config), self.load_options)
         self._snapshot_next_config = None
         if worker_process.is_worker():
+            # Tune unpickles the class for each trial, and its globals must exist only once.
+            actor_classes.use_written_methods(type(self))
             run.baseline = earlier.baseline if earlier else Baseline(actor=self)
         process.note_set_up()
         super().__init__(config, *args, **kwargs)  # type: ignore[call-arg]

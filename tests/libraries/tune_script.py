@@ -67,6 +67,7 @@ class Member(snapshot.tune.Trainable):
             (FOLDER / "failed").touch()
             os._exit(1)
         self.model.step()
+        assert self.iteration + 1 == STEPS_TAKEN, "its methods see another copy of the globals"
         if OPTIONS["refs"]:
             self.model.weights += ray.get(self.config["offset"], timeout=100)
         return self.report()

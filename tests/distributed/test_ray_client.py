@@ -8,6 +8,7 @@ PROGRAM = """
 import os, socket, sys
 os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
 os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.urandom(32).hex())
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # Or the server that Ray's proxy forks often dies.
 import ray, snapshot
 from ray.cluster_utils import Cluster
 from tests.runs.subjects import Counted, Plain

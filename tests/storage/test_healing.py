@@ -86,12 +86,13 @@ def test_repair_says_what_is_lost_and_select_rescues_the_rest(local):
 def test_a_snapshot_of_which_nothing_loads_is_not_called_healed(local):
     store = snapshot.Store(local.url)
     for step in range(2):
-        store.save({**state(0), "step": step})
+        # Of another length each time, or one stream might be a patch of the other.
+        store.save({**state(0), "step": "x" * (5 + step)})
     local.delete(largest_pack(local))
     report = r"in 1 snapshot \(step 1\).\nNothing can be loaded of 1 snapshot \(step 0\)"
     with pytest.warns(snapshot.SnapshotWarning, match=report):
-        store.save({**state(0), "step": 1})
-    assert store.load(1)["step"] == 1
+        store.save({**state(0), "step": "x" * 6})
+    assert store.load(1)["step"] == "x" * 6
 
 
 def test_a_resume_heals_from_an_older_copy(local):

@@ -1,7 +1,7 @@
 """`Store.steps` and `Store.asteps`: a loop that saves one object, or what a function returns."""
 
 import asyncio
-from collections.abc import AsyncIterator, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from types import FrameType, FunctionType, MethodType
@@ -9,10 +9,24 @@ from types import FrameType, FunctionType, MethodType
 from snapshot.api.loop import Loop, LoopOptions
 from snapshot.api.open_store import OpenStore
 from snapshot.api.rebinding import RebindWatch
+from snapshot.api.run import Run
 from snapshot.api.stop_signals import StopRequest
 
 FUNCTIONS = (FunctionType, MethodType, partial)
 """Not every callable: a torch module is one, and is what its user means to save."""
+
+
+def root_of(obj: object, frame: FrameType, run: Run) -> Callable[[], object]:
+    """Gives what a loop saves: a function's result, or `obj` after a check for rebinding."""
+    if isinstance(obj, FUNCTIONS):
+        return obj
+    watch = RebindWatch(obj, frame)
+
+    def root() -> object:
+        run.notify(watch.notices())
+        return obj
+
+    return root
 
 
 def over_object(
@@ -25,15 +39,8 @@ def over_object(
     request: StopRequest | None = None,
 ) -> Generator[int, None, None]:
     """`frame` has called `steps`."""
-    watch = None if isinstance(obj, FUNCTIONS) else RebindWatch(obj, frame)
-
-    def root() -> object:
-        if watch is None:
-            return obj()  # type: ignore[operator]
-        store.run.notify(watch.notices())
-        return obj
-
-    position = store.position_for(obj, watch is None, start)
+    root = root_of(obj, frame, store.run)
+    position = store.position_for(obj, isinstance(obj, FUNCTIONS), start)
     steps = Loop(store, position, stop, options, root, lambda: obj).steps(request)
     return _as_a_loop_of_the_run(store, steps, frame)
 

@@ -15,8 +15,7 @@ from ray.train.collective import broadcast_from_rank_zero
 from snapshot.api.config import Config, OnChange
 from snapshot.api.load import load_source
 from snapshot.api.metrics import Metrics, check_metrics, evaluate
-from snapshot.api.object_loop import FUNCTIONS
-from snapshot.api.rebinding import RebindWatch
+from snapshot.api.object_loop import root_of
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
 from snapshot.api.steps import Schedule, run_steps
@@ -155,13 +154,12 @@ def steps(
             f"snapshot.train.load_or(). {_ANEW}"
         )
     worker.steps_done = worker.steps_done or 0
-    watch = None if isinstance(obj, FUNCTIONS) else RebindWatch(obj, frame)
+    root = root_of(obj, frame, worker.run)
     agreement = Agreement(schedule, worker.rank == 0)
 
     def save(done: int) -> None:
         began = time.monotonic()
-        value = obj if watch else obj()  # type: ignore[operator]
-        worker.run.notify(watch.notices() if watch else [])
+        value = root()
         reported = {"steps_done": done, **evaluate(metrics, lambda: value)}
         checkpoint = _save(worker, value, done, timeout)
         mode = ray.train.CheckpointUploadMode.NO_UPLOAD

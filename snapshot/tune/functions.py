@@ -15,8 +15,7 @@ from ray import tune
 from ray.tune.trainable import FunctionTrainable
 
 from snapshot.api.metrics import Metrics, check_metrics, evaluate
-from snapshot.api.object_loop import FUNCTIONS
-from snapshot.api.rebinding import RebindWatch
+from snapshot.api.object_loop import root_of
 from snapshot.api.steps import Schedule
 from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError, SnapshotWarning
@@ -148,14 +147,7 @@ class _FunctionTrial:
     def steps(
         self, obj: Any, stop: int | None, schedule: Schedule, metrics: Metrics, frame: FrameType
     ) -> Iterator[int]:
-        watch = None if isinstance(obj, FUNCTIONS) else RebindWatch(obj, frame)
-
-        def root() -> object:
-            if watch is None:
-                return obj()
-            self.run.notify(watch.notices())
-            return obj
-
+        root = root_of(obj, frame, self.run)
         self.run.loop_begins(frame)
         del frame
         saved_at, pause = time.monotonic(), 0.0

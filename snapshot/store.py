@@ -24,6 +24,7 @@ from snapshot.core.reseeding import check_seed
 from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline import branching
+from snapshot.pipeline.addresses import open_in, warn_if_hiding
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.repair import RepairReport, report
 from snapshot.pipeline.source import LoadOptions, LoadSource
@@ -42,7 +43,7 @@ class Store:
         keep_last: Keep this many of the newest.
         keep_every: Keep those whose step is a multiple of this.
         keep_best: `("reward", 2)` keeps the two highest by that metadata key, and
-            `("loss", 2, "min")` the two lowest.
+            `("loss", 2, "min")` the two lowest. `"runs/a@best"` goes by the same rule.
         max_bytes: Drop the oldest until the store is no larger than this.
         compress: Whether to compress the chunks that a sample says will shrink.
         redundancy: Whether to write parity, with which one bad sector in a pack loses nothing.
@@ -64,6 +65,11 @@ class Store:
         self._writing = {"compress": compress, "redundancy": redundancy}
         self._open = OpenStore(self, Repository(self.path, self._retention, **self._writing))
         self._has_range = False
+        if rule := self._retention.keep_best:
+            self._open.run.ranking = rule[0], str(rule[-1])
+        warn_if_hiding(
+            path, "store", "To go on from that snapshot, use the store's rewind or fork."
+        )
 
     def save(
         self,
@@ -101,7 +107,7 @@ class Store:
         """
         checked = LoadOptions.of(options)
         with self._open.at_work(), rehearsal.loading(self.path):
-            return load_stored(self.path, self._open.settled().open(step, id), checked)
+            return load_stored(self.path, open_in(self._open.settled(), step, id), checked)
 
     def load_or(
         self,
@@ -289,7 +295,7 @@ class Store:
             raise TypeError("rewind needs a step or an id")
         redirection.check_writable(self.path)
         seed, repository = check_seed(reseed), self._open.settled()
-        target = repository.open(step, id)
+        target = open_in(repository, step, id)
         newest = branching.rewind(repository, target, seed)
         if seed is None:
             self._open.rewound(target.id, newest.summary.lineage.head)
@@ -310,7 +316,7 @@ class Store:
             reseed: Gives the new run other random numbers than this one's.
             options: Those of `Store`, for the new one.
         """
-        seed, source = check_seed(reseed), self._open.settled().open(step, id)
+        seed, source = check_seed(reseed), open_in(self._open.settled(), step, id)
         fork = type(self)(path, **options)
         redirection.check_writable(fork.path)
         with progress.shown_if_slow(f"copying to {fork.path}"):

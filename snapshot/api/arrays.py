@@ -9,11 +9,11 @@ import numpy as np
 
 from snapshot import inspection
 from snapshot.api import rehearsal
-from snapshot.core import location, redirection
 from snapshot.errors import ROOT
 from snapshot.inspection import arrays as stored_arrays
+from snapshot.pipeline.addresses import Address
 from snapshot.pipeline.info import catalog_of
-from snapshot.storage import StoredSnapshot, advice_for, advising, open_snapshot
+from snapshot.storage import StoredSnapshot, advice_for, advising
 
 
 def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str, np.ndarray]:
@@ -25,7 +25,7 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
     whole. Arrays of Python objects are left out.
 
     Args:
-        path: A file, or a store for its newest snapshot.
+        path: A file, a store for its newest snapshot, `"runs/a@50"` or `"runs/a@best"`.
         step: The label of another snapshot of the store.
 
     Raises:
@@ -33,9 +33,13 @@ def arrays(path: str | os.PathLike[str], step: int | None = None) -> Mapping[str
         CorruptError: It is damaged, foreign or of a newer format. A lookup can raise this too.
             For a store, it names the newest whole snapshot.
     """
-    place = redirection.of_snapshot(location.resolve(path))
-    with rehearsal.loading(place):
-        return ArrayMap(open_snapshot(place, step))
+    address = Address.parse(path)
+    if step is not None:
+        if address.which is not None:
+            raise TypeError(f"{os.fsdecode(path)} names its snapshot already: leave out step=")
+        address = Address(address.place, step)
+    with rehearsal.loading(address.place):
+        return ArrayMap(address.open())
 
 
 class ArrayMap(Mapping[str, np.ndarray]):

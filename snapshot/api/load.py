@@ -12,18 +12,22 @@ from snapshot.api import positions, rehearsal, trainables
 from snapshot.api.load_into import overwriting
 from snapshot.api.positions import Position
 from snapshot.codec.types import rng
-from snapshot.core import actor_resources, location, progress, redirection
+from snapshot.core import actor_resources, progress
 from snapshot.core.deadline import limit
 from snapshot.core.notices import NoticeLog
+from snapshot.pipeline.addresses import Address
 from snapshot.pipeline.selection import select
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import process
 from snapshot.program.restoring import Destination
-from snapshot.storage import StoredSnapshot, naming_newest_whole, open_snapshot
+from snapshot.storage import StoredSnapshot, naming_newest_whole
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
     """Load a snapshot file, or the newest snapshot of a store, and start its actors again.
+
+    `"runs/a@50"` is the store's step 50, and `"runs/a@best"` its best by its `keep_best` rule.
+    `"runs/a@best:loss:min"` names the metadata key to rank by. A path that exists as written wins.
 
     Loading runs code that the snapshot names, as pickle does: load only what you trust.
 
@@ -48,9 +52,9 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         RestoreError: Code, names or resources are missing, or an actor did not come back. No
             actor is left behind.
     """
-    checked, place = LoadOptions.of(options), redirection.of_snapshot(location.resolve(path))
-    with rehearsal.loading(place):
-        return load_stored(place, open_snapshot(place), checked)
+    checked, address = LoadOptions.of(options), Address.parse(path)
+    with rehearsal.loading(address.place):
+        return load_stored(address.place, address.open(), checked)
 
 
 def load_stored(path: str, stored: StoredSnapshot, options: LoadOptions) -> Any:

@@ -34,6 +34,8 @@ class Run:
         """What `range` adds to the next snapshot."""
         self.config: dict[str, Any] | None = None
         """The record of `config=`."""
+        self.ranking: tuple[str, str] | None = None
+        """The metadata key and the mode of the store's `keep_best`."""
         self.on_capture: Callable[[Captured], None] | None = None
         """Sees each save of a loop before its commit, and may refuse it."""
         self.actor_ids: frozenset[bytes] = frozenset()

@@ -23,6 +23,7 @@ from snapshot.errors import (
     describe_problems,
 )
 from snapshot.pipeline import repair
+from snapshot.pipeline.addresses import warn_if_hiding
 from snapshot.pipeline.captured import Captured
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.sink import MemorySink, SaveSink, StorageSink
@@ -57,6 +58,7 @@ def save(
         BusyError: Names the actors that stayed busy.
     """
     place = redirection.of_snapshot(location.resolve(path), to_write=True)
+    warn_if_hiding(path, "file", "To add a step to the store, call Store.save(obj, step).")
     request = SaveRequest.of(place, None, metadata, timeout)
     return request.save(obj, lambda: storage.begin_file(place, compress=compress))
 
@@ -138,8 +140,9 @@ class SaveRequest:
         """`pause` is for how long a background save held its caller up."""
         sink.finish()
         parts, seconds = captured.parts(sink.deadline), self.elapsed()
-        contents = replace(captured.catalog, durations=(seconds, pause or seconds)).to_contents()
-        stored = draft.commit(parts, contents, step=self.step, metadata=self.metadata)
+        durations = seconds, pause or seconds
+        catalog = replace(captured.catalog, durations=durations, ranking=self.run.ranking)
+        stored = draft.commit(parts, catalog.to_contents(), step=self.step, metadata=self.metadata)
         if captured.publish:
             try:
                 with limit(self.timeout):

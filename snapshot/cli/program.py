@@ -53,9 +53,9 @@ def program() -> None:
 
     Only rehearse runs anything: the command that you give it.
 
-    A snapshot is named FILE, STORE for its newest, or STORE@STEP. A store is a folder or a
-    cloud prefix. The exit status is 0 if all is well, 1 for damage or a difference, and 2 for a
-    wrong call or nothing there.
+    A snapshot is named FILE, STORE for its newest, STORE@STEP or STORE@best. A store is a folder
+    or a cloud prefix. The exit status is 0 if all is well, 1 for damage or a difference, and 2 for
+    a wrong call or nothing there.
     """
 
 

@@ -72,6 +72,8 @@ class Catalog:
     """What the driver's loop needs to resume, beside the state."""
     durations: tuple[float, float] | None = None
     """The seconds that the save took up to its commit, and those for which its caller waited."""
+    ranking: tuple[str, str] | None = None
+    """The metadata key and the mode of the store's `keep_best`, by which `@best` goes."""
 
     @property
     def all_losses(self) -> tuple[Problem, ...]:
@@ -105,6 +107,7 @@ class Catalog:
             "notices": list(map(astuple, self.notices)),
             "loop": dict(self.loop),
             "durations": self.durations,
+            **({"ranking": self.ranking} if self.ranking else {}),
         }
 
     @classmethod
@@ -117,6 +120,8 @@ class Catalog:
             loop = dict(contents.get("loop", {}))
             times = contents.get("durations")
             durations = (float(times[0]), float(times[1])) if times else None
+            rule = contents.get("ranking")
+            ranking = (str(rule[0]), str(rule[1])) if rule else None
             whole = nodes[0].kind is Kind.ROOT and all(
                 _fits(node, len(nodes), parts) for node in nodes
             )
@@ -124,7 +129,7 @@ class Catalog:
             raise CorruptError(f"the manifest's catalog is malformed: {error!r}") from error
         if not whole:
             raise CorruptError("the manifest's catalog names a node or a part that is not there")
-        return cls(nodes, losses, notices, loop, durations)
+        return cls(nodes, losses, notices, loop, durations, ranking)
 
 
 def _node(fields: Mapping[str, Any], contents: Mapping[str, Any]) -> Node:

@@ -6,6 +6,7 @@ from snapshot.cli import output
 from snapshot.cli.arguments import id_option, json_option, open_in_store, reseed_option
 from snapshot.core import location, redirection
 from snapshot.pipeline import branching
+from snapshot.pipeline.addresses import warn_if_hiding
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository
 
@@ -22,6 +23,7 @@ def command(
 ) -> None:
     """Copy one snapshot, by default the newest, into a new store that resumes from its step."""
     source = open_in_store(name, step, id)
+    warn_if_hiding(new, "store", "Choose a name without @ to keep both.")
     place = redirection.of_store(location.resolve(new))
     with output.progress("copying", None):
         first = branching.fork(

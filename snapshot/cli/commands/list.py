@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import click
 
 from snapshot.cli import formatting, output
-from snapshot.cli.arguments import DAMAGED, json_option, open_named, place_and_step
+from snapshot.cli.arguments import DAMAGED, json_option
 from snapshot.cli.output import cell
 from snapshot.core import amounts
 from snapshot.pipeline import branching
+from snapshot.pipeline.addresses import Address
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository, naming_newest_whole
 
@@ -23,11 +24,12 @@ _HEADINGS = ("id", "step", "created (UTC)", "size", "written", "actors", "metada
 @json_option
 def command(name: str, last: int | None, abandoned: bool, as_json: bool) -> int:
     """Show a store's history, oldest first."""
-    place, step = place_and_step(name)
-    repository = Repository(place)
-    ids = [] if step is not None or os.path.isfile(place) else repository.history(abandoned)
+    address = Address.parse(name)
+    repository = Repository(address.place)
+    is_one = address.which is not None or os.path.isfile(address.place)
+    ids = [] if is_one else repository.history(abandoned)
     # With no history, this finds the one snapshot that is meant, or says why there is none.
-    found = repository.list(abandoned) if ids else [open_named(name)]
+    found = repository.list(abandoned) if ids else [address.open()]
     listed = {stored.id for stored in found}
     with naming_newest_whole(*found):
         found = found[-(last or 0) :]

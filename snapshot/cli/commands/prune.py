@@ -1,13 +1,12 @@
 """`snapshot prune`."""
 
-import os
 import re
 from typing import Any
 
 import click
 
 from snapshot.cli import output
-from snapshot.cli.arguments import json_option, place_and_step
+from snapshot.cli.arguments import json_option, whole_store
 from snapshot.cli.commands.list import print_table
 from snapshot.core import amounts, redirection
 from snapshot.pipeline import branching
@@ -62,9 +61,7 @@ def command(
 
     The newest always stays. With no limit, only what killed saves left behind is removed.
     """
-    place, step = place_and_step(name)
-    if step is not None or os.path.isfile(place):
-        raise click.UsageError(f"prune takes a whole store, and {name} is one snapshot")
+    place = whole_store(name, "prune")
     retention = Retention(**limits)
     redirection.check_writable(place)
     repository = Repository(place, retention)

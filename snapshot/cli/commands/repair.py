@@ -1,11 +1,9 @@
 """`snapshot repair`."""
 
-import os
-
 import click
 
 from snapshot.cli import output
-from snapshot.cli.arguments import DAMAGED, json_option, place_and_step
+from snapshot.cli.arguments import DAMAGED, json_option, whole_store
 from snapshot.core import redirection
 from snapshot.pipeline.repair import report
 from snapshot.storage import Repository
@@ -19,9 +17,7 @@ def command(name: str, as_json: bool) -> int:
 
     This reads all that the store's snapshots use. It is safe beside a run that is saving.
     """
-    place, step = place_and_step(name)
-    if step is not None or os.path.isfile(place):
-        raise click.UsageError(f"repair takes a whole store, and {name} is one snapshot")
+    place = whole_store(name, "repair")
     redirection.check_writable(place)
     with output.progress("checking", None) as advance:
         found = report(Repository(place).heal(advance))

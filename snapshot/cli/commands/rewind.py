@@ -3,15 +3,10 @@
 import click
 
 from snapshot.cli import output
-from snapshot.cli.arguments import (
-    id_option,
-    json_option,
-    open_in_store,
-    place_and_step,
-    reseed_option,
-)
+from snapshot.cli.arguments import id_option, json_option, open_in_store, reseed_option
 from snapshot.core import amounts, redirection
 from snapshot.pipeline import branching
+from snapshot.pipeline.addresses import Address
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.storage import Repository
 
@@ -28,8 +23,9 @@ def command(name: str, step: int | None, id: int | None, reseed: int | None, as_
     No data is copied or deleted. The later snapshots are kept as abandoned: list --abandoned shows
     them, and rewind --id goes back to one.
     """
-    place, named = place_and_step(name)
-    if (named, step, id) == (None, None, None):
+    address = Address.parse(name)
+    place = address.place
+    if (address.which, step, id) == (None, None, None):
         raise click.UsageError(f"say where to rewind to, as in {name}@30")
     redirection.check_writable(place)
     repository, target = Repository(place), open_in_store(name, step, id)

@@ -9,12 +9,13 @@ from functools import partial
 import click
 
 from snapshot.cli import formatting, output
-from snapshot.cli.arguments import DAMAGED, json_option, place_and_step
+from snapshot.cli.arguments import DAMAGED, json_option
 from snapshot.core import amounts
 from snapshot.errors import CorruptError
 from snapshot.inspection.checking import check_stream
+from snapshot.pipeline.addresses import Address
 from snapshot.pipeline.info import SnapshotInfo, catalog_of
-from snapshot.storage import Repository, StoredSnapshot, open_snapshot
+from snapshot.storage import Repository, StoredSnapshot
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ def command(name: str, every: bool, as_json: bool) -> int:
 
     Where a store's snapshot is damaged, the newest whole one is named.
     """
-    place, step = place_and_step(name)
-    if every and step is not None:
+    address = Address.parse(name)
+    if every and address.which is not None:
         raise click.UsageError("--all takes a store, without @STEP")
     verdicts = []
-    for verdict in _check_all(place) if every else [_check_one(place, step)]:
+    for verdict in _check_all(address.place) if every else [_check_one(address)]:
         verdicts.append(verdict)
         if not as_json:
             verdict.print()
@@ -64,11 +65,11 @@ def command(name: str, every: bool, as_json: bool) -> int:
     return DAMAGED if any(verdict.error for verdict in verdicts) else 0
 
 
-def _check_one(place: str, step: int | None) -> _Verdict:
-    verdict = _check(partial(open_snapshot, place, step))
+def _check_one(address: Address) -> _Verdict:
+    verdict = _check(address.open)
     if verdict.error is None or verdict.stored is None or not verdict.stored.origin.in_store:
         return verdict
-    repository = Repository(place)
+    repository = Repository(address.place)
     others = (id for id in reversed(repository.history()) if id != verdict.stored.id)
     whole = next((v.info for v in _check_ids(repository, others) if v.error is None), None)
     advice = (
@@ -80,7 +81,7 @@ def _check_one(place: str, step: int | None) -> _Verdict:
 def _check_all(place: str) -> Iterator[_Verdict]:
     repository = Repository(place)
     ids = [] if os.path.isfile(place) else repository.ids()
-    return _check_ids(repository, ids) if ids else iter([_check_one(place, None)])
+    return _check_ids(repository, ids) if ids else iter([_check_one(Address(place))])
 
 
 def _check_ids(repository: Repository, ids: Iterable[int]) -> Iterator[_Verdict]:

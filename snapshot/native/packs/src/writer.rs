@@ -189,15 +189,16 @@ impl Shared {
             }
             _ => Some(self.keep_if_new(worker, &mut window, cut)),
         };
+        if !self.options.staged {
+            // At once, while the chunk is in the processor's cache.
+            window.shrink(&mut worker.shrinker);
+        }
         if window.is_full() {
             if self.options.staged {
                 lock(&self.staged).push(window);
                 return Ok(hash);
             }
-            window.shrink(&mut worker.shrinker);
-            if window.used() > WINDOW_BYTES / 2 {
-                self.write(worker.number, &mut window)?;
-            }
+            self.write(worker.number, &mut window)?;
         }
         worker.window = Some(window);
         Ok(hash)

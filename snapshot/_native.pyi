@@ -84,6 +84,10 @@ class Writer:
         parity: bool = False,
         signatures: Signatures | None = None,
     ) -> None: ...
+    def write_ahead(self, buffers: Sequence[Any]) -> None:
+        """Return at once, and write these until `add` is called, which then finds them stored."""
+    def abandon(self) -> None:
+        """Write nothing more, once this has returned."""
     def add(self, runs: Sequence[Sequence[Any]], progress: _Progress) -> None:
         """Take in runs of buffers or `(buffer, key, stamps)`."""
     def finish(self, progress: _Progress) -> tuple[bytes, list[int], list[int]]:

@@ -171,9 +171,10 @@ def capture(
             from snapshot.actors.save import coordinator
 
             return coordinator.capture(obj, sink, generators, baseline, in_place)
-        encoded = saving.encode(obj, baseline, generators=generators)
+        encoded = saving.encode(obj, baseline, generators=generators, on_array=sink.on_array)
     if encoded.problems:
         raise UnserializableError(encoded.problems, encoded.losses)
+    sink.root_blobs = encoded.blobs
     slot = sink.add(encoded.blobs)
     sink.flush()
     root = Node(Kind.ROOT, "", part=0, header=encoded.header)

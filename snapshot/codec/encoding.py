@@ -1,7 +1,7 @@
 """From a graph of objects to blobs."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from snapshot.core.error_text import describe
 from snapshot.core.notices import CHANGING_STATE
 from snapshot.errors import BusyError, Notice, Problem
 from snapshot.inspection.locating import PathFinder
-from snapshot.storage import Blob
+from snapshot.storage import Blob, Buffer
 from snapshot.stream_format import stream
 from snapshot.stream_format.header import library_versions
 
@@ -75,6 +75,7 @@ def encode(
     program: ProgramSource | None = None,
     keep_memo: bool = False,
     watch: ContainerWatch | None = None,
+    on_array: Callable[[Buffer], None] | None = None,
 ) -> Encoded:
     """Encode `obj` and all that it reaches. A value that cannot be saved becomes a `Problem`.
 
@@ -83,10 +84,11 @@ def encode(
     `in_place` saves the state of `obj` without its class, for a decoder that is given the
     instance. `generators` adds the global random generators. The classes and functions whose
     claims are in `by_value` are treated as having no name. `watch` was made for `obj`.
+    `on_array` is given each array that is likely to become a blob, as soon as it is met.
     """
     index.wake()
     products.sweep()
-    options = Options(external_types, in_place, share, by_value, keep_classes, program)
+    options = Options(external_types, in_place, share, by_value, keep_classes, program, on_array)
     top: dict[str, Any] = {
         "value": obj,
         "generators": capture_globals() if generators else None,

@@ -39,7 +39,7 @@ from snapshot.codec.types.shared_dicts import SharedDicts
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import BusyError, Problem
 from snapshot.ray_compat import actor_classes
-from snapshot.storage import Tracked
+from snapshot.storage import Buffer, Tracked
 from snapshot.stream_format import stream
 from snapshot.stream_format.calls import Call
 from snapshot.stream_format.header import IN_PLACE, Header
@@ -71,6 +71,7 @@ class Options:
     by_value: Collection[NameClaim]
     keep_classes: bool
     program: ProgramSource | None
+    on_array: Callable[[Buffer], None] | None
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Pickler(pickle.Pickler):
     """Writes one stream. A value that cannot be saved is reported, and the pickler goes on."""
 
     def __init__(self, root: object, options: Options) -> None:
-        self.memory = MemoryLayout()
+        self.memory = MemoryLayout(options.on_array)
         self.sink = LargeValueFile(self.memory.blobs)
         super().__init__(self.sink, stream.PROTOCOL)
         self.header = Header()

@@ -6,7 +6,15 @@ from typing import Any
 
 from snapshot.codec import MemoryReader
 from snapshot.core.deadline import Deadline
-from snapshot.storage import Blob, Staged, StoreWriteHandle, WriteHandle, blob_size
+from snapshot.storage import (
+    Blob,
+    Buffer,
+    Staged,
+    StoreWriteHandle,
+    WriteAhead,
+    WriteHandle,
+    blob_size,
+)
 
 _BATCH_BYTES = 64 << 20
 
@@ -26,6 +34,10 @@ class SaveSink:
     write_handle: WriteHandle | None = None
     keeps = False
     background = False
+    on_array: Callable[[Buffer], None] | None = None
+    """For the encoder of the root, if the sink can write its arrays meanwhile."""
+    root_blobs: Sequence[Blob] | None = None
+    """What that encoder ended with."""
 
     def __init__(self, deadline: Deadline) -> None:
         self.deadline = deadline
@@ -66,6 +78,7 @@ class SaveSink:
 
     def close(self) -> None:
         self._batch.clear()
+        self.root_blobs = None
         while self._cleanups:
             self._cleanups.pop()()
 
@@ -88,6 +101,10 @@ class StorageSink(SaveSink):
     def __init__(self, deadline: Deadline, write_handle: WriteHandle) -> None:
         super().__init__(deadline)
         self.write_handle = write_handle
+        self._ahead = WriteAhead(write_handle)
+        self.on_close(self._ahead.close)
+        if not self.background:
+            self.on_array = self._ahead.offer
 
     def add_now(self, blobs: Sequence[Blob], earlier: PartFuture | None) -> PartFuture:
         if earlier is None or not earlier.done():
@@ -95,7 +112,9 @@ class StorageSink(SaveSink):
         return filled(self.write_handle.write_part(blobs, earlier.result(), self.deadline.touch))
 
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
-        _fill(futures, self.write_handle.write(parts, self.deadline.touch))
+        has_root = any(blobs is self.root_blobs for blobs in parts)
+        write = self._ahead.write if has_root else self.write_handle.write
+        _fill(futures, write(parts, self.deadline.touch))
 
 
 class BackgroundSink(StorageSink):

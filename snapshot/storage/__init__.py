@@ -36,6 +36,7 @@ from snapshot.storage.single_file import (
 )
 from snapshot.storage.stored_snapshot import StoredSnapshot
 from snapshot.storage.transaction import StoreDraft
+from snapshot.storage.write_ahead import WriteAhead
 from snapshot.storage.write_handle import Staged, StoreWriteHandle
 
 Draft: TypeAlias = FileDraft | StoreDraft
@@ -66,6 +67,7 @@ __all__ = [
     "Summary",
     "Tracked",
     "Vanished",
+    "WriteAhead",
     "WriteHandle",
     "advice_for",
     "advising",

@@ -40,11 +40,11 @@ class DedupPlan:
     small_parts: bytes | None = None
     """If the base has large parts, the checksum of the entries of its others."""
 
-    def index(self, backend: Backend, most_chunks: int) -> _native.ChunkIndex | None:
+    def index(self, backend: Backend, most_chunks: int | None) -> _native.ChunkIndex | None:
         """For a write of at most so many chunks. A small one leaves the large parts unread."""
         try:
             base = StoredSnapshot.open_manifest(backend, self.base)
-            if self.small_parts and most_chunks <= _SMALL_WRITE_CHUNKS:
+            if self.small_parts and most_chunks is not None and most_chunks <= _SMALL_WRITE_CHUNKS:
                 entries = base.unchecked_entries(_small_parts(base))
                 if _native.checksum(entries) != self.small_parts:
                     return None

@@ -7,8 +7,8 @@ import re
 import stat
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -64,23 +64,42 @@ class FileWriteHandle:
         earlier: Part | None = None,
     ) -> list[Part]:
         """Append the parts' chunks to the file. They are durable on return."""
-        try:
-            sink = _native.Sink.shared_file(self.path, self.sole_writer is None)
-            writer = _native.Writer(
-                sink,
+        return FileWrite(self, earlier).write_parts(parts, progress)
+
+    def open(self) -> "FileWrite":
+        """A write whose parts are not known yet."""
+        return FileWrite(self, None)
+
+
+class FileWrite:
+    """One write to a file's draft."""
+
+    def __init__(self, handle: FileWriteHandle, earlier: Part | None) -> None:
+        self._path = handle.path
+        with self._unless_ended():
+            self.writer = _native.Writer(
+                _native.Sink.shared_file(handle.path, handle.sole_writer is None),
                 _native.ChunkIndex(earlier.chunks, {}) if earlier else None,
                 threads=thread_count(),
-                compress=self.compress,
+                compress=handle.compress,
                 staged=False,
                 first_pack=0,
             )
-            layout = feed(writer, parts, measure(parts), progress)
-            entries, runs, _ = writer.finish(progress)
+
+    def write_parts(self, parts: Sequence[Sequence[Blob]], progress: Progress | None) -> list[Part]:
+        with self._unless_ended():
+            layout = feed(self.writer, parts, measure(parts), progress)
+            entries, runs, _ = self.writer.finish(progress)
+        return layout.parts(entries, runs, self._path)
+
+    @contextmanager
+    def _unless_ended(self) -> Iterator[None]:
+        try:
+            yield
         except FileNotFoundError as error:
-            if error.filename != self.path:
+            if error.filename != self._path:
                 raise
-            raise Stale(f"the save that was writing {self.path} has ended") from None
-        return layout.parts(entries, runs, self.path)
+            raise Stale(f"the save that was writing {self._path} has ended") from None
 
 
 class FileDraft:

@@ -43,44 +43,51 @@ class StoreWriteHandle:
         self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None
     ) -> list[Part]:
         """Write the chunks that the newest snapshot lacks. They are durable on return."""
-        return Staged(self, parts, progress, background=False).write(progress)
+        return Staged(self, parts).write_parts(parts, progress)
 
     def write_part(self, blobs: Sequence[Blob], earlier: Part | None, progress: Progress) -> Part:
         """`earlier` is the part of this draft that the new one replaces. Its chunks are reused."""
-        return Staged(self, [blobs], progress, background=False, earlier=earlier).write(progress)[0]
+        return Staged(self, [blobs], earlier=earlier).write_parts([blobs], progress)[0]
 
     def stage(self, parts: Sequence[Sequence[Blob]], progress: Progress | None = None) -> "Staged":
         """Copy the chunks that the newest snapshot lacks. The blobs may then change."""
-        return Staged(self, parts, progress, background=True)
+        staged = Staged(self, parts, background=True)
+        staged.take(parts, progress)
+        return staged
+
+    def open(self) -> "Staged | None":
+        """A write whose parts are not known yet. An upload gains nothing by starting early."""
+        return None if self.backend.remote else Staged(self, None)
 
 
 class Staged:
-    """Parts that no longer depend on their blobs, but are not durable yet."""
+    """One write to a draft. The parts that it has taken are durable only after `write`."""
 
     def __init__(
         self,
         write_handle: StoreWriteHandle,
-        parts: Sequence[Sequence[Blob]],
-        progress: Progress | None,
+        expected: Sequence[Sequence[Blob]] | None,
         *,
-        background: bool,
+        background: bool = False,
         earlier: Part | None = None,
     ) -> None:
         self._write_handle = write_handle
-        self._progress = progress
+        self._progress: Progress | None = None
         self._stem = f"{write_handle.lease.draft}/{secrets.token_hex(8)}"
         self._sink = ExitStack()
-        sizes = measure(parts)
-        total, threads = sum(map(sum, sizes)), thread_count()
+        self._sizes = None if expected is None else measure(expected)
+        threads = thread_count()
+        sizes = [[threads * _LEAST_LANE_BYTES]] if self._sizes is None else self._sizes
+        total = sum(map(sum, sizes))
         lanes = min(total // _LEAST_LANE_BYTES + 1, threads)
         pack_bytes = max(total // (_PACKS_A_LANE * lanes), _LEAST_PACK_BYTES)
-        most_chunks = total // CHUNK_BYTES + sum(map(len, sizes))
+        most_chunks = None if expected is None else total // CHUNK_BYTES + sum(map(len, sizes))
         reuse, backend = write_handle.reuse, write_handle.backend
         self._earlier_packs = earlier.new_packs if earlier else ()
         with self._cleaning_up():
             index = reuse.index(backend, most_chunks) if reuse and not earlier else None
             sink = backend.sink(file_names.pack(self._stem), pack_bytes, lanes, self._report)
-            self._writer = _native.Writer(
+            self.writer = _native.Writer(
                 self._sink.enter_context(sink),
                 _native.ChunkIndex(earlier.chunks, {}) if earlier else index,
                 threads=threads,
@@ -90,15 +97,23 @@ class Staged:
                 staged=background,
                 first_pack=(reuse.pack_count if reuse else 0) + len(self._earlier_packs),
             )
-            self._layout = feed(self._writer, parts, sizes, progress)
+
+    def take(self, parts: Sequence[Sequence[Blob]], progress: Progress | None) -> None:
+        """The parts that were expected, if any were. Their blobs are free on return."""
+        self._progress = progress
+        with self._cleaning_up():
+            self._layout = feed(self.writer, parts, self._sizes or measure(parts), progress)
+
+    def write_parts(self, parts: Sequence[Sequence[Blob]], progress: Progress | None) -> list[Part]:
+        self.take(parts, progress)
+        return self.write(progress)
 
     def write(self, progress: Progress | None = None) -> list[Part]:
         """Make the parts durable, and give their memory back for the next save. Once only."""
         self._progress = progress
-        writer = self._writer
         with self._cleaning_up():
             with self._sink:
-                entries, runs, sizes = writer.finish(progress)
+                entries, runs, sizes = self.writer.finish(progress)
             self._check_draft()
         packs = tuple(Pack(f"{self._stem}-{n}.pack", size) for n, size in enumerate(sizes))
         return self._layout.parts(

@@ -7,6 +7,7 @@ the state of that instant. A cut that fails goes round again, with outside calls
 
 import time
 import traceback
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -43,16 +44,17 @@ def capture(
 ) -> Captured:
     """Give the sink the state of `obj` and of all that it reaches."""
     try:
-        return _ConsistentCut(
-            NodeGraph(
-                encode_own_node(obj, baseline=baseline, generators=generators, in_place=in_place)
-            ),
-            sink,
-            baseline,
-        ).take()
+        options = {"baseline": baseline, "generators": generators, "in_place": in_place}
+        return _ConsistentCut(NodeGraph(_encode_root(obj, sink, options)), sink, baseline).take()
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # An error that is kept must keep no actor.
         raise
+
+
+def _encode_root(obj: object, sink: SaveSink, options: Mapping[str, object]) -> EncodedNode:
+    root = encode_own_node(obj, on_array=sink.on_array, **options)
+    sink.root_blobs = root.payload
+    return root
 
 
 class _ConsistentCut:

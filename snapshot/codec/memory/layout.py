@@ -6,7 +6,7 @@ It goes by addresses, and not by who is whose base: that also finds what numpy a
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from snapshot.codec.memory.bands import band_of
 from snapshot.codec.memory.gaps import narrowed
-from snapshot.codec.memory.views import View, address_of
+from snapshot.codec.memory.views import View, address_of, raw_array
 from snapshot.storage import Blob, Buffer
 from snapshot.stream_format.table import Place
 
@@ -79,7 +79,8 @@ class _Padded:
 class MemoryLayout:
     """The blobs of one stream."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_array: Callable[[Buffer], None] | None = None) -> None:
+        self._on_array = on_array
         self.blobs: list[Blob] = [b"", b""]  # The stream and the table come first.
         self._table = Table()
         self._views: list[View | np.ndarray] = []
@@ -88,6 +89,8 @@ class MemoryLayout:
     def add_view(self, view: View | np.ndarray) -> int:
         """Number an array or a view that has elements."""
         self._views.append(view)
+        if self._on_array and (whole := _whole(view)) is not None:
+            self._on_array(whole)
         return len(self._views) - 1
 
     def add_blob(self, blob: Blob) -> int:
@@ -157,6 +160,20 @@ class MemoryLayout:
             self.blobs.append(data)
         if all(view.is_tensor for view in views):
             self._table.tensors.append(blob)
+
+
+def _whole(view: View | np.ndarray) -> np.ndarray | None:
+    """Its memory, if it covers all of that. Its blob is then the same whatever shares it."""
+    if isinstance(view, View):
+        storage = view.owner
+        covers = view.nbytes == view.stop - view.start == storage.nbytes()
+        # A storage that cannot be resized is borrowed, perhaps from the middle of an array.
+        if covers and view.space is None and storage.resizable():
+            return raw_array(storage, view.address, (view.nbytes,))
+        return None
+    base = view.base
+    covers = base is None or (type(base) is np.ndarray and base.nbytes == view.nbytes)
+    return view if covers and view.flags.c_contiguous and id(view.dtype) in _BUFFER_DTYPES else None
 
 
 def _compacted(view: View) -> tuple[Blob, list[int]]:

@@ -23,21 +23,22 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// `workers`. The caller's thread is the first. After an error no further task starts.
 pub(crate) fn run<W: Send, T: Send>(
     workers: &mut [W],
-    tasks: Vec<T>,
+    tasks: impl IntoIterator<Item = T, IntoIter: Send>,
     tick: Tick,
     work: impl Fn(&mut W, T) -> Result<()> + Sync,
 ) -> Result<()> {
-    let threads = workers.len().min(tasks.len());
+    let tasks = tasks.into_iter();
+    let threads = workers.len().min(tasks.size_hint().1.unwrap_or(usize::MAX));
     let Some((first, others)) = workers[..threads].split_first_mut() else {
         return Ok(());
     };
-    let queue = Mutex::new(tasks.into_iter());
+    let queue = Mutex::new(Some(tasks));
     let drain = |worker: &mut W, between: Tick| loop {
-        let Some(task) = lock(&queue).next() else {
+        let Some(task) = lock(&queue).as_mut().and_then(Iterator::next) else {
             return Ok(());
         };
         if let Err(error) = work(worker, task).and_then(|()| between()) {
-            *lock(&queue) = Vec::new().into_iter();
+            *lock(&queue) = None;
             return Err(error);
         }
     };

@@ -53,7 +53,8 @@ struct Pack {
 }
 
 impl PackFiles {
-    /// A pack takes no more once it holds `pack_bytes`. Up to `lanes` are written at once.
+    /// A pack takes no more once it holds `pack_bytes`, or an eighth of its lane if that is more,
+    /// so that a write of unknown size keeps few files open. Up to `lanes` are written at once.
     pub fn new(stem: PathBuf, pack_bytes: u64, lanes: usize) -> Self {
         Self {
             stem,
@@ -85,7 +86,9 @@ impl Sink for PackFiles {
     fn put(&self, thread: usize, bytes: &[u8]) -> Result<Place> {
         let lane = self.lane(thread);
         let mut packs = lock(&lane.packs);
-        if packs.last().is_none_or(|pack| pack.size >= self.pack_bytes) {
+        let in_lane: u64 = packs.iter().map(|pack| pack.size).sum();
+        let limit = |in_lane: u64| self.pack_bytes.max(in_lane / 8);
+        if packs.last().is_none_or(|pack| pack.size >= limit(in_lane)) {
             packs.push(self.create()?);
         }
         let Pack {
@@ -95,7 +98,8 @@ impl Sink for PackFiles {
         } = packs.last_mut().expect("one has just been made");
         let offset = *size;
         *size += bytes.len() as u64;
-        let next = if *size < self.pack_bytes { *size } else { 0 };
+        let is_full = *size >= limit(in_lane + bytes.len() as u64);
+        let next = if is_full { 0 } else { *size };
         lane.next.store(next, Ordering::Relaxed);
         output.write(bytes, offset)?;
         Ok(Place {

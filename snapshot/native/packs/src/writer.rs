@@ -120,6 +120,29 @@ impl Writer {
         Ok(())
     }
 
+    /// Stores the chunks of blobs that [`Self::add`] is likely to be given, as the batches come.
+    /// They enter no table, so a blob that changes meanwhile costs only the space.
+    pub fn write_ahead<B: AsRef<[u8]> + Send + Sync>(
+        &mut self,
+        batches: impl Iterator<Item = Arc<[B]>> + Send,
+    ) -> Result<()> {
+        assert!(!self.shared.options.staged, "staged chunks need their rows");
+        parallel::run(
+            &mut self.workers,
+            batches,
+            &mut || Ok(()),
+            |worker, batch| {
+                let blobs: Vec<Blob> = batch.iter().map(|each| each.as_ref().into()).collect();
+                let mut cuts = Cuts::default();
+                cuts.extend(&blobs);
+                let take_in = |cut| self.shared.take_in(worker, cut, 0).map(drop);
+                // Tiny blobs share chunks, which depend on their neighbours.
+                let is_alone = |cut: &&Cut| matches!(cut.content, Content::Slice(_));
+                cuts.cuts.iter().filter(is_alone).try_for_each(take_in)
+            },
+        )
+    }
+
     /// Writes what is left and makes it all durable.
     pub fn finish(mut self, tick: Tick) -> Result<Written> {
         let shared = self.shared;

@@ -19,6 +19,12 @@ impl FromPyObject<'_, '_> for Borrowed {
     }
 }
 
+impl AsRef<[u8]> for Borrowed {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
 impl Borrowed {
     pub fn bytes(&self) -> &[u8] {
         match self.0.len_bytes() {

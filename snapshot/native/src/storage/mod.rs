@@ -5,6 +5,7 @@ mod errors;
 mod read;
 mod table;
 mod write;
+mod write_ahead;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;

@@ -11,6 +11,7 @@ use pyo3::types::{PyBytes, PyTuple};
 use super::borrow::Borrowed;
 use super::errors::{call_back, detached, to_python};
 use super::table::ChunkIndex;
+use super::write_ahead::WriteAhead;
 
 /// A Python object with `put` and `finish`, which uploads to an object store.
 struct Uploader(Py<PyAny>);
@@ -115,12 +116,18 @@ impl Input {
 
 /// The mutex is never contended: it only lets a writer move between Python's threads.
 #[pyclass(module = "snapshot._native")]
-pub struct Writer(Option<Mutex<packs::Writer>>);
+pub struct Writer {
+    idle: Option<Mutex<packs::Writer>>,
+    ahead: Option<WriteAhead>,
+}
 
 impl Writer {
     /// Taken for each call and put back on success, so that a failed writer is never used again.
-    fn take(&mut self) -> PyResult<packs::Writer> {
-        let writer = self.0.take().and_then(|writer| writer.into_inner().ok());
+    fn take(&mut self, py: Python<'_>) -> PyResult<packs::Writer> {
+        if let Some(ahead) = self.ahead.take() {
+            return ahead.stop(py);
+        }
+        let writer = self.idle.take().and_then(|writer| writer.into_inner().ok());
         writer.ok_or_else(|| PyValueError::new_err("this writer has finished or failed"))
     }
 }
@@ -152,12 +159,25 @@ impl Writer {
             staged,
             first_pack,
         };
-        Ok(Self(Some(Mutex::new(packs::Writer::new(
-            sink,
-            index,
-            signatures.map(|known| known.0.clone()),
-            options,
-        )))))
+        let signatures = signatures.map(|known| known.0.clone());
+        let writer = packs::Writer::new(sink, index, signatures, options);
+        Ok(Self {
+            idle: Some(Mutex::new(writer)),
+            ahead: None,
+        })
+    }
+
+    fn write_ahead(&mut self, py: Python<'_>, buffers: Vec<Borrowed>) -> PyResult<()> {
+        let ahead = match self.ahead.take() {
+            Some(ahead) => ahead,
+            None => WriteAhead::start(self.take(py)?)?,
+        };
+        self.ahead.insert(ahead).send(buffers);
+        Ok(())
+    }
+
+    fn abandon(&mut self, py: Python<'_>) {
+        drop(self.take(py));
     }
 
     fn add(
@@ -170,9 +190,9 @@ impl Writer {
             .iter_mut()
             .map(|run| run.iter_mut().map(Input::blob).collect())
             .collect();
-        let mut writer = self.take()?;
+        let mut writer = self.take(py)?;
         detached(py, progress, |tick| writer.add(&runs, tick))?;
-        self.0 = Some(Mutex::new(writer));
+        self.idle = Some(Mutex::new(writer));
         Ok(())
     }
 
@@ -181,7 +201,7 @@ impl Writer {
         py: Python<'_>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Vec<u8>, Vec<usize>, Vec<u64>)> {
-        let writer = self.take()?;
+        let writer = self.take(py)?;
         let written = detached(py, progress, |tick| writer.finish(tick))?;
         Ok((written.table.encode(), written.runs, written.packs))
     }

@@ -159,6 +159,8 @@ class OpenStore:
             )
         if own is None:
             inside = positions.inside(obj, self.path)
+            if others and not inside and loaded is None:
+                inside = positions.partly_inside(obj, self.path)
             if position not in inside:
                 self._advise(position, inside[0].step if inside else loaded)
         return position

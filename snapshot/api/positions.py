@@ -103,6 +103,19 @@ def inside(obj: object, path: str) -> list[Position]:
     return [each.position for each in loaded if each.value is not None and each.value in held]
 
 
+def partly_inside(obj: object, path: str) -> list[Position]:
+    """Those of the loaded objects of which `obj` holds a member, such as a network."""
+    loaded = [each for each in list(_by_id.values()) if each.path == path]
+    held = Holdings(obj, _MOST_SEARCHED) if loaded else ()
+
+    def is_held(value: object) -> bool:
+        # What can be hashed may be a constant that every load shares.
+        members = Holdings(value, _MOST_SEARCHED).all()
+        return any(type(each).__hash__ is None and each in held for each in members)
+
+    return [each.position for each in loaded if is_held(each.value)]
+
+
 def in_store(path: str) -> list[Position]:
     """Those of the objects that may still be in use."""
     sweep()

@@ -99,6 +99,13 @@ def test_a_loop_over_something_that_only_holds_a_loaded_object_is_advised(store)
         store.steps([store.load(30)], 90)
 
 
+def test_a_loop_over_members_of_an_older_snapshot_is_advised(store):
+    run, old = store.load_or(new), store.load(30)
+    assert next(store.steps(lambda: [run["done"], old["weights"]], 90)) == 80  # An old opponent.
+    with pytest.warns(snapshot.SnapshotAdvice, match="uncertain-step.*loaded at step 30.*step 80"):
+        store.steps(lambda: {"weights": old["weights"]}, 90)
+
+
 @pytest.mark.parametrize("collect", [gc.collect, lambda: time.sleep(0.05)])
 def test_a_loaded_object_is_not_kept_alive(store, collect):
     weights = weakref.ref(store.load()["weights"])

@@ -21,6 +21,7 @@ MODULES = (
     "policy_map",
     "many_snapshots",
     "command_line",
+    "history",
     "report",
 )
 COMMANDS = {row: ["benchmarks.checkpoints", row] for row in ROWS} | {

@@ -25,6 +25,7 @@ from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline import branching
 from snapshot.pipeline.addresses import open_in, warn_if_hiding
+from snapshot.pipeline.history import History
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.repair import RepairReport, report
 from snapshot.pipeline.source import LoadOptions, LoadSource
@@ -33,6 +34,7 @@ from snapshot.storage import Repository, Retention
 
 T = TypeVar("T")
 Infos = list[SnapshotInfo]  # Inside the class, `list` is the method.
+Rows = list[dict[Any, Any]]
 
 
 class Store:
@@ -263,6 +265,24 @@ class Store:
         rehearsal.note(Deed.LISTED, self.path)
         repository = self._open.settled()
         return branching.infos(repository, repository.list(abandoned))
+
+    def history(self, *paths: str) -> Rows:
+        """One dict for each snapshot, oldest first: `step`, the metadata and each path's value.
+
+        This reads only the chunks that it needs, and runs none of the snapshots' code. Values
+        come as plain data, and one that a snapshot lacks is `None`. The result is ready for
+        `pandas.DataFrame`.
+
+        Args:
+            paths: Such as `"best.score"`. `[*]` matches every item and gives a list, as in
+                `"population[*].score"`.
+
+        Raises:
+            KeyError: No snapshot has one of the paths. It names the nearest that there are.
+            ValueError: A path leads to an object, or to too many values for one cell.
+        """
+        rehearsal.note(Deed.LISTED, self.path)
+        return History.read(self.path, self._open.settled(), paths).rows()
 
     def prune(
         self, *, dry_run: bool = False, abandoned: bool = False, drafts: bool = False

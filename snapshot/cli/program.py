@@ -19,6 +19,7 @@ from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, Snapsho
 _COMMANDS = (
     "inspect",
     "list",
+    "history",
     "verify",
     "diff",
     "export",

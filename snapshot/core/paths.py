@@ -13,6 +13,9 @@ from typing import Any
 from registry.type_names import module_of
 from snapshot.errors import ROOT
 
+EVERY = "[*]"
+"""The step that matches every item, in the paths of a history."""
+
 _NAME = re.compile(r"(?!\d)\w+")
 _STEP = re.compile(r"""\.\w+|\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]'"])*\]""")
 _NOT_A_LITERAL = re.compile(r"<[^<>]*>|[A-Za-z_]\w*\.\w|\b(nan|inf)\b")
@@ -38,7 +41,9 @@ def member(name: str) -> str:
 
 def is_attribute(name: object) -> bool:
     """Whether `name` can follow a dot."""
-    return type(name) is str and _NAME.fullmatch(name) is not None
+    if type(name) is not str:
+        return False
+    return name.isidentifier() if name.isascii() else _NAME.fullmatch(name) is not None
 
 
 def format(steps: Iterable[str]) -> str:
@@ -51,7 +56,7 @@ def join(outer: str, inner: str) -> str:
     return f"{outer}.{inner}" if outer and inner and not inner.startswith("[") else outer + inner
 
 
-def parse(path: str) -> list[str]:
+def parse(path: str, *, wildcards: bool = False) -> list[str]:
     """The steps of a path that a user wrote, each in its usual spelling. Nothing in it is run."""
     if not isinstance(path, str):
         raise TypeError(f"a path is a string such as 'population[3].solver', not {path!r}")
@@ -66,9 +71,18 @@ def parse(path: str) -> list[str]:
                 f"the path {path!r} cannot be read from {rest[at:] if at else path!r} on: "
                 "spell it as in Python, such as population[3].solver or ['policies']['p7']"
             )
-        steps.append(_respelled(step[0], path))
+        is_wildcard = step[0][1:-1].strip() == "*"
+        if is_wildcard and not wildcards:
+            raise ValueError(f"in the path {path!r}, name one item: only history takes {EVERY}")
+        steps.append(EVERY if is_wildcard else _respelled(step[0], path))
         at = step.end()
     return steps
+
+
+def index_of(step: str) -> int | None:
+    """The number in a step such as `[3]` or `[-1]`."""
+    is_index = step[0] == "[" and step[1:-1].removeprefix("-").isdecimal()
+    return int(step[1:-1]) if is_index else None
 
 
 def _respelled(step: str, path: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -54,6 +54,10 @@ def native_dtype(layout: Layout) -> np.dtype:
     """One of numpy's own that holds every value exactly: float32 for bfloat16 and float8."""
     dtype = numpy_dtype(layout.dtype)
     assert dtype is not None
+    return _native(dtype)
+
+
+def _native(dtype: np.dtype) -> np.dtype:
     if dtype.type.__module__ == "numpy":
         return dtype
     return np.dtype(np.int8 if "int" in dtype.name else np.float32)
@@ -66,6 +70,23 @@ def read(layout: Layout) -> np.ndarray:
         if dtype != array.dtype or layout.flags:
             _check_repeats(layout, array)
         return _signed(array, layout.flags).astype(dtype, copy=False)
+
+
+def read_part(layout: Layout, indices: Sequence[int | None]) -> np.ndarray:
+    """As `read(layout)[indices]`, where `None` keeps an axis. Reads only that span."""
+    if layout.shards or not layout.nbytes:
+        return read(layout)[(*(slice(None) if at is None else at for at in indices), ...)]
+    with layout.part.explaining():
+        array = _Place.of(layout).picked(indices).read()
+        return _signed(array, layout.flags).astype(native_dtype(layout), copy=False)
+
+
+def of_scalar(stored: Dtype, data: bytes) -> np.ndarray | None:
+    """A numpy scalar as an array of no dimensions, if its bytes are all that there is to it."""
+    dtype = numpy_dtype(stored)
+    if dtype is None or dtype.hasobject:
+        return None
+    return np.ndarray((), dtype, data).astype(_native(dtype))
 
 
 def pieces(layout: Layout, count: int | None = None) -> Iterator[np.ndarray]:
@@ -155,6 +176,15 @@ class _Place:
     def of_row(self, row: Layout, number: int) -> "_Place":
         step, *strides = self.strides or (row.nbytes, self.dtype.itemsize)
         return _Place(row, self.dtype, self.memory, self.offset + number * step, strides)
+
+    def picked(self, indices: Sequence[int | None]) -> "_Place":
+        shape, size = self.layout.shape, self.dtype.itemsize
+        strides = self.strides or [size * math.prod(shape[n + 1 :]) for n in range(len(shape))]
+        skipped = sum((at or 0) * stride for at, stride in zip(indices, strides, strict=False))
+        kept = [n for n in range(len(shape)) if n >= len(indices) or indices[n] is None]
+        layout = replace(self.layout, shape=tuple(shape[n] for n in kept))
+        steps = [strides[n] for n in kept]
+        return _Place(layout, self.dtype, self.memory, self.offset + skipped, steps)
 
     def read(self) -> np.ndarray:
         start, stop = self.layout.extent(self.offset, self.strides)

@@ -22,7 +22,7 @@ from snapshot.inspection.type_names import (
     type_name_of,
 )
 
-_CONTAINERS = ("tuple", "list", "dict", "set", "frozenset")
+CONTAINERS = ("tuple", "list", "dict", "set", "frozenset")
 _ELSEWHERE = ("external", "frozen", "same")
 _MEMBER_DICTS = ("_modules", "_parameters", "_buffers")
 _SPARSE_PARTS = {
@@ -41,7 +41,7 @@ def describe(value: Value) -> Description:
     part, term = value
     node = None
     passed: set[Value] = set()
-    while constructor_of(term) in _ELSEWHERE:
+    while (constructor := constructor_of(term)) in _ELSEWHERE:
         with part.explaining():
             if (part, term) in passed:
                 raise ValueError("a value stands for itself")
@@ -53,7 +53,7 @@ def describe(value: Value) -> Description:
                 return _of_node(node, Description(part, None, "object", ""))
             target = part.parts.root(target)
         part, term = target
-    if node is None and part.holder is None and constructor_of(term) == "into":
+    if node is None and part.holder is None and constructor == "into":
         node = part.node  # The instance of an actor, met inside its own state.
     with part.explaining():
         description = _describe(part, term, _STATE_DEPTH)
@@ -78,7 +78,7 @@ def unnamed_members(holder: Description) -> dict[str, Any]:
         return {}
     with part.explaining():
         keys = [key for key, _ in part.entries(term)]
-        others = [] if term.kind in _CONTAINERS else part.operands(term)
+        others = [] if term.kind in CONTAINERS else part.operands(term)
         for change in part.changes(term):
             if change.kind in ("build", "call"):
                 others.append((part.arguments if change.constructor else part.operands)(change)[1])
@@ -122,21 +122,22 @@ class _Describer:
 
     def run(self) -> Description:
         part, term, made = self._part, self._term, self._made
-        if term.kind in ("set", "frozenset"):
+        kind, constructor, changes = term.kind, term.constructor, part.changes(term)
+        if kind in ("set", "frozenset"):
             made.entries = keys.keyed(part, ((item, item) for item in part.items(term)))
-        else:
+        elif kind == "tuple" or len(changes) != 1 or changes[0].kind not in ("build", "call"):
             made.items, made.entries = part.items(term), keys.keyed(part, part.entries(term))
-        if term.kind in _CONTAINERS:
+        if kind in CONTAINERS:
             made.kind = "container"
-        elif term.kind == "bytearray":
+        elif kind == "bytearray":
             made.kind, made.contents = "constant", Constant(part.terms.byte_array(term))
-        elif term.kind == "persistent":
+        elif kind == "persistent":
             self.buffer(part.operands(part.operands(term)[0])[1])
-        elif term.constructor in _MAKERS:
-            getattr(self, term.constructor)(*part.arguments(term))
-        elif term.constructor is None and term.kind in ("call", "new"):
+        elif constructor in _MAKERS:
+            getattr(self, constructor)(*part.arguments(term))
+        elif constructor is None and kind in ("call", "new"):
             self._instance(*part.operands(term))
-        for change in part.changes(term):
+        for change in changes:
             if change.kind == "build":
                 self._take(part.operands(change)[1])
             elif change.constructor is not None:
@@ -170,7 +171,7 @@ class _Describer:
 
     def _is_bare(self, argument: Any) -> bool:
         """Whether it is all that the object holds, as for a `Counter` or a subclass of `str`."""
-        return type(argument) is not Term or argument.kind in _CONTAINERS
+        return type(argument) is not Term or argument.kind in CONTAINERS
 
     def _fill(self, filler: str, saved: Any) -> None:
         if filler == "fill_state":
@@ -226,14 +227,22 @@ class _Describer:
 
     def _attributes(self, state: Any) -> list[tuple[str, Any]] | None:
         """A state's entries, if it is a dict of names or a pair of them, as with slots."""
-        dicts = self._part.items(state) if is_a(state, "tuple") else [None, state]
-        if len(dicts) != 2 or not is_a(dicts[1], "dict"):
-            return None
-        if not (dicts[0] is None or is_a(dicts[0], "dict")):
-            return None
-        entries = [entry for each in dicts if each for entry in self._part.entries(each)]
-        self._part.spend(sum(len(key) for key, _ in entries if type(key) is str) // 64)
-        return entries if all(paths.is_attribute(key) for key, _ in entries) else None
+        part = self._part
+        if is_a(state, "dict"):
+            entries = part.entries(state)
+        else:
+            dicts = part.items(state) if is_a(state, "tuple") else []
+            if len(dicts) != 2 or not is_a(dicts[1], "dict"):
+                return None
+            if not (dicts[0] is None or is_a(dicts[0], "dict")):
+                return None
+            entries = [entry for each in dicts if each for entry in part.entries(each)]
+        for key, _ in entries:
+            if type(key) is str and len(key) >= 64:
+                part.spend(len(key) // 64)
+            if not paths.is_attribute(key):
+                return None
+        return entries
 
     def _take_attributes(self, attributes: list[tuple[str, Any]]) -> None:
         for name, value in attributes:

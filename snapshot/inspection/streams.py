@@ -1,7 +1,6 @@
 """The streams of a snapshot, each parsed when it is first needed, and the ways between them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,6 +26,7 @@ _WORK = 1_000_000
 _WORK_PER_TERM = 32
 _PLAIN_DEPTH = 32
 _FIRST_DATA_BLOB = 2
+_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 
 class Value(NamedTuple):
@@ -78,6 +78,8 @@ class ParsedStream:
         self.holder = holder
         """The call of `frozen` that it comes from."""
         self.descriptions: dict[int, Description] = {}
+        self.class_names: dict[int, str | None] = {}
+        """By the id of the class's term, which a population's members share."""
         self._frozen: dict[int, ParsedStream] = {}
         self._frozen_blobs: dict[int, list[int]] = {}
         self._lent_blobs: set[int] = set()
@@ -92,15 +94,9 @@ class ParsedStream:
             self.top = {key: value for key, value in top if type(key) is str}
             self.root = Value(self, self.top["value"])
 
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def explaining(self) -> "_Explaining":
         """Around code that takes the stream's word for the form of something."""
-        try:
-            yield
-        except SnapshotError:
-            raise
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
-            raise self.malformed(error) from error
+        return _Explaining(self)
 
     def malformed(self, error: Exception) -> CorruptError:
         path = self.parts.catalog.nodes[self.node].path or ROOT
@@ -118,8 +114,8 @@ class ParsedStream:
         return operands
 
     def changes(self, term: Term) -> list[Term]:
-        changes = self.terms.changes(term)
-        self.spend(len(changes))
+        if changes := self.terms.changes(term):
+            self.spend(len(changes))
         return changes
 
     def arguments(self, call: Term) -> list[Any]:
@@ -209,6 +205,20 @@ class ParsedStream:
         if self.size(number) > STREAM_BYTES:
             raise ValueError(f"it is longer than the limit of {STREAM_BYTES:,} bytes")
         return self.reader.read_bytes(self.blob(number))
+
+
+class _Explaining:
+    """Not a `contextmanager`, which would be a tenth of the time that describing a value takes."""
+
+    def __init__(self, part: ParsedStream) -> None:
+        self._part = part
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, _MALFORMED) and not isinstance(error, SnapshotError):
+            raise self._part.malformed(error) from error
 
 
 def is_a(term: Any, *kinds: str) -> bool:

@@ -38,6 +38,8 @@ def type_name_of(part: ParsedStream, term: Any) -> str:
     """With its module, unless that is `builtins` or the main script. A rule's key stands in."""
     if type(term) is not Term:
         return type(term).__name__
+    if term.constructor is None and term.kind in ("call", "new"):
+        return _class_name(part, part.operands(term)[0])
     if term.kind == "persistent":
         return text_of(part.operands(part.operands(term)[0])[0])
     if term.constructor in _CLASS_AT:
@@ -51,13 +53,19 @@ def type_name_of(part: ParsedStream, term: Any) -> str:
         return "Parametrized" + _class_name(part, part.arguments(term)[0]).rpartition(".")[2]
     if term.constructor is not None:
         return _TYPES.get(term.constructor, term.constructor)
-    if term.kind in ("call", "new"):
-        return _class_name(part, part.operands(term)[0])
     return term.kind
 
 
 def saved_name(part: ParsedStream, cls: Any) -> str | None:
     """`module:Qualified.name`, or the key of the recipe that made the class."""
+    if type(cls) is not Term:
+        return None
+    if cls.id not in part.class_names:
+        part.class_names[cls.id] = _saved_name(part, cls)
+    return part.class_names[cls.id]
+
+
+def _saved_name(part: ParsedStream, cls: Any) -> str | None:
     if constructor_of(cls) == "ray_subclass":
         cls = part.arguments(cls)[0]
     if constructor_of(cls) in ("named", "local_class", "product", "function"):

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from tests.cli.conftest import run  # noqa: F401
 from tests.compat.corpus import FORMAT_1
-from tests.storage.conftest import local, place, s3, s3_port  # noqa: F401
 
 
 def fill(url, losses=(3.0, 1.0, math.nan, 2.0), **options):
@@ -28,7 +26,7 @@ def step_at(path):
     return snapshot.load(path, select="step")
 
 
-def test_a_step_and_the_best(place):  # noqa: F811
+def test_a_step_and_the_best(place):
     fill(place.url, keep_best=("eval/loss", 4, "min"), keep_last=4)
     for kind in (str, Path):
         assert snapshot.load(kind(f"{place.url}@20"))["step"] == 20
@@ -40,7 +38,7 @@ def test_a_step_and_the_best(place):  # noqa: F811
         snapshot.load(f"{place.url}@15")
 
 
-def test_a_path_that_exists_wins_and_making_one_warns(place):  # noqa: F811
+def test_a_path_that_exists_wins_and_making_one_warns(place):
     fill(f"{place.url}/a", losses=(1, 2))
     with pytest.warns(snapshot.SnapshotWarning, match=r"new file.*Store\.save"):
         snapshot.save({"step": "file"}, f"{place.url}/a@10")
@@ -55,7 +53,7 @@ def test_a_path_that_exists_wins_and_making_one_warns(place):  # noqa: F811
     assert found == ["again", "later", "store", "alone", 10]
 
 
-def test_the_commands_take_the_same_names(run, tmp_path):  # noqa: F811
+def test_the_commands_take_the_same_names(run, tmp_path):
     store = fill(tmp_path / "a", keep_best=("eval/loss", 4, "min"), keep_last=4)
     best = f"{store.path}@best"
     assert run("inspect", best, "--json").json["step"] == 10

@@ -1,4 +1,4 @@
-"""How long `snapshot inspect` and `snapshot list` take on a large store. The target is 0.3 s.
+"""How long `snapshot inspect` and `snapshot list` take on a large store.
 
 Each run is a new process, beside one that only starts Python.
 """

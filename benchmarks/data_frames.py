@@ -1,4 +1,4 @@
-"""Saves of 256 MiB in columns. The target is under 32 MiB of extra memory."""
+"""Saves of 256 MiB in columns: the extra memory, and the size on disk."""
 
 import os
 import pickle

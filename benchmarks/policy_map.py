@@ -95,7 +95,7 @@ def main() -> None:
         work = f"fetch, {'swapping' if swap else 'rebuilding'}, {use}"
         print(
             f"{work:<32} {ours * 1e3:>6.2f} ms   RLlib {theirs * 1e3:>6.2f} ms   "
-            f"{theirs / ours:>5.1f}x (target {4 if swap else 15}x)"
+            f"{theirs / ours:>5.1f}x"
         )
 
 

@@ -39,13 +39,13 @@ def fields() -> dict[str, dict[str, Any]]:
     return {"obs": {**vector}, "act": {"dtype": int}, "rew": {}, "next_obs": {**vector}, "done": {}}
 
 
-def report(work: str, times: Mapping[str, float], target: float | None) -> None:
+def report(work: str, times: Mapping[str, float]) -> None:
     ours = times["ours"]
     for peer, theirs in times.items():
         if peer != "ours":
             print(
                 f"{work:<34} {ours * 1e6:>10,.1f} us   {peer:<24} {theirs * 1e6:>12,.1f} us   "
-                f"{theirs / ours:>6.1f}x{f' (target {target:g}x)' if target else ''}"
+                f"{theirs / ours:>6.1f}x"
             )
 
 
@@ -59,11 +59,9 @@ def local(rounds: int) -> None:
         "cpprb": cpprb.PrioritizedReplayBuffer(SIZE, fields(), alpha=0.6),
     }
 
-    def compare(
-        work: str, buffers: Any, call: Callable[[Any], object], count: int, target: int | None
-    ) -> None:
+    def compare(work: str, buffers: Any, call: Callable[[Any], object], count: int) -> None:
         runs = {name: partial(seconds_each, partial(call, b), count) for name, b in buffers.items()}
-        report(work, medians(runs, rounds), target)
+        report(work, medians(runs, rounds))
 
     rng = np.random.default_rng(0)
     everything = {name: np.array([value] * SIZE) for name, value in ROW.items()}
@@ -71,16 +69,12 @@ def local(rounds: int) -> None:
         more = {"priorities": rng.random(SIZE)} if buffers is prioritized else {}
         for buffer in buffers.values():
             buffer.add(**everything, **more)
-        compare(f"add a row, {kind}", buffers, lambda buffer: buffer.add(**ROW), 2000, 3)
+        compare(f"add a row, {kind}", buffers, lambda buffer: buffer.add(**ROW), 2000)
         for n in (32, 256, 4096):
-            compare(f"sample {n}, {kind}", buffers, lambda b, n=n: b.sample(n), 100, 1)
+            compare(f"sample {n}, {kind}", buffers, lambda b, n=n: b.sample(n), 100)
     indexes, values = rng.integers(SIZE, size=256), rng.random(256)
     compare(
-        "update 256 priorities",
-        prioritized,
-        lambda b: b.update_priorities(indexes, values),
-        100,
-        None,
+        "update 256 priorities", prioritized, lambda b: b.update_priorities(indexes, values), 100
     )
 
 
@@ -126,7 +120,7 @@ def actors(rounds: int) -> None:
 
         counts = {"ours": 30_000, "cpprb through a manager": 60, "buffer actor": 120}
         runs = {name: partial(run, name, count) for name, count in counts.items()}
-        report(f"add a row, {WRITERS} actors", medians(runs, rounds), 100)
+        report(f"add a row, {WRITERS} actors", medians(runs, rounds))
         ray.shutdown()
 
 
@@ -153,7 +147,6 @@ def save(rounds: int) -> None:
         report(
             "save 1 GiB after 1% was added",
             medians({"ours": ours, "pickle with fsync": theirs}, rounds),
-            40,
         )
 
 

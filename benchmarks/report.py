@@ -8,7 +8,7 @@ import matplotlib.figure
 
 from benchmarks.results import FOLDER, Result, Role, milliseconds
 
-CHARTED = ("arrays", "policies", "warm", "changed", "members", "pause")
+CHARTED = ("arrays", "policies", "cold", "changed", "members", "pause")
 _COLOURS = {Role.OURS: "#1f6fb2", Role.PEER: "#b4b4b4", Role.LIMIT: "#e0a030"}
 _CUT_AT = 4
 """A bar ends at this many times the best peer's, or one slow peer would flatten the rest."""

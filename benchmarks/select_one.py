@@ -1,4 +1,4 @@
-"""One policy out of 1,000 with `select=`, against loading them all. The target is 10x."""
+"""One policy out of 1,000 with `select=`, against loading them all."""
 
 import tempfile
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Five actors share a table of 100 MiB. The targets: under 110 MiB written, and no private copy."""
+"""Five actors share a table of 100 MiB: the bytes written, and each actor's private memory."""
 
 import re
 import tempfile

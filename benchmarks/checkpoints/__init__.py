@@ -9,10 +9,12 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 ROWS = {
     "arrays": "saves",
     "tensors": "saves",
+    "tmpfs": "saves",
     "policies": "saves",
     "jax_arrays": "jax_saves",
     "warm": "loads",
     "cold": "loads",
+    "mostly_empty": "loads",
     "members": "populations",
     "changed": "saves",
     "scattered": "saves",

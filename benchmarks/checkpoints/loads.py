@@ -13,19 +13,28 @@ from benchmarks.results import Role
 
 
 def warm(settings: Settings) -> None:
-    _compare("warm", states.GIB, settings, evict=False)
+    state = states.arrays(settings.scaled(states.GIB))
+    _compare("warm", "warm", state, settings)
 
 
 def cold(settings: Settings) -> None:
-    _compare("cold", states.GIB // 2, settings, evict=True)
+    state = states.arrays(settings.scaled(states.GIB // 2))
+    _compare("cold", "cold", state, settings, evict=True)
 
 
-def _compare(key: str, size: int, settings: Settings, *, evict: bool) -> None:
-    state = states.arrays(settings.scaled(size))
+def mostly_empty(settings: Settings) -> None:
+    """A replay buffer early in a run. Its extra memory is the figure of interest."""
+    buffer = np.zeros(settings.scaled(states.GIB) // 4, np.float32)
+    buffer[: len(buffer) // 100] = np.random.default_rng(0).random(len(buffer) // 100)
+    _compare("mostly_empty", "1% full", {"buffer": buffer}, settings)
 
+
+def _compare(
+    key: str, kind: str, state: states.Arrays, settings: Settings, *, evict: bool = False
+) -> None:
     def chill(path: Path) -> None:
         disk.evict(path)
-        np.ones(3 * settings.scaled(size), np.uint8)
+        np.ones(3 * sum(array.nbytes for array in state.values()), np.uint8)
 
     def entry(name: str, role: Role, load: Callable[[Path], object], path: Path) -> Entry:
         # A virtual machine may give idle cache and free memory back to its host, and getting them
@@ -46,4 +55,4 @@ def _compare(key: str, size: int, settings: Settings, *, evict: bool) -> None:
     limits.write(state.values(), raw, limits.THREADS)
     entries.append(entry("raw read", Role.LIMIT, limits.read, raw))
     # The loads that were checked have served as a warm-up.
-    race(key, f"Load {states.size(state)}, {key}", entries, settings, warm_ups=0)
+    race(key, f"Load {states.size(state)}, {kind}", entries, settings, warm_ups=0)

@@ -1,7 +1,9 @@
 """Durable saves from one process."""
 
+import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +23,15 @@ def tensors(settings: Settings) -> None:
     state = states.arrays(settings.scaled(states.GIB // 2), count=128)
     entries = [*_entries(states.as_tensors(state), state, settings), *_raw(state, 1, settings)]
     race("tensors", f"Save {states.size(state)} in 128 tensors", entries, settings)
+
+
+def tmpfs(settings: Settings) -> None:
+    """Memory stands in for a disk that is faster than the processor."""
+    state = states.arrays(settings.scaled(states.GIB // 2), count=128)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        settings = replace(settings, folder=Path(folder))
+        entries = _entries(states.as_tensors(state), state, settings)
+        race("tmpfs", f"Save {states.size(state)} to tmpfs", entries, settings)
 
 
 def policies(settings: Settings) -> None:

@@ -31,8 +31,9 @@ def load_newest_whole(listing: SnapshotListing, load: Callable[[StoredSnapshot],
 
 def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot], T]) -> T:
     damage: list[str] = []
-    newest = listing.newest_id()
+    newest, may_be_rewound = listing.newest_id(), False
     for id in listing.history_from(newest):
+        stored = None
         try:
             stored = _open(listing, id, newest)
             value = _load_healing(listing, stored, load)
@@ -40,9 +41,12 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
             raise
         except CorruptError as error:
             damage.append(str(error))
+            may_be_rewound |= stored is None and not _has_packs(listing, id)
             continue
         if damage:
             verdict = f"Fell back to step {stored.step} (snapshot {id}), the newest whole one."
+            if may_be_rewound:
+                verdict += " If a damaged manifest was a rewind's, stop the run and rewind again."
             warnings.warn(_report(damage, verdict), SnapshotWarning, stacklevel=5)
         _warn_of_lost_manifests(listing, newest, stored)
         return value
@@ -53,6 +57,12 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
         "values are left. To start afresh, move it away."
     )
     raise CorruptError(_report(damage, verdict))
+
+
+def _has_packs(listing: SnapshotListing, id: int) -> bool:
+    """Whether the commit with that id wrote data, which a rewind does not."""
+    drafts = filter(file_names.DRAFT_NAME.fullmatch, listing.backend.list(file_names.PACKS))
+    return id in map(file_names.first_id, drafts)
 
 
 def _load_healing(

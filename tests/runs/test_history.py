@@ -82,6 +82,15 @@ def test_a_loop_over_an_older_snapshot_rewinds_at_its_first_commit(store, caplog
     assert steps_of(store) == [10, 20, 30, 40]
 
 
+def test_the_fallback_past_a_damaged_rewind_advises_another(store):
+    store.rewind(30)
+    max(Path(store.path).glob("**/*.manifest")).write_bytes(b"damaged")
+    with pytest.warns(snapshot.SnapshotWarning, match="Fell back to step 80.*rewind again"):
+        snapshot.Store(store.path).load_or(new)
+    store.rewind(30)
+    assert len(snapshot.Store(store.path).load_or(new)["done"]) == 30
+
+
 def test_a_look_at_an_old_snapshot_moves_nothing(store):
     run = store.load_or(new)
     old = store.load(30)

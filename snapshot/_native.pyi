@@ -32,6 +32,7 @@ class ChunkTable:
     def offsets_after(self, bytes: Mapping[int, int]) -> dict[int, int]:
         """For some packs, the offset below which so many of their bytes in use lie."""
 
+PATCH_BLOCK_BYTES: int
 PARITY_REACH: int
 """All that `rebuild_chunk` needs lies within this many bytes of the chunk's start."""
 

@@ -6,6 +6,7 @@ from types import CodeType
 from typing import Any
 
 from registry.attributes import every_attribute
+from snapshot.core import bytecode
 
 Variable = tuple[str, ...]
 """A name and any attributes after it: `("self", "population")`."""
@@ -29,7 +30,7 @@ class CodeFacts:
     COMPREHENSION = "a comprehension"
 
     def __init__(self, code: CodeType, call_at: int) -> None:
-        self._all = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        self._all = bytecode.instructions(code)
         self._before = [each for each in self._all if each.offset <= call_at]
 
     def in_call(self) -> list[Variable]:

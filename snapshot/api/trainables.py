@@ -1,7 +1,6 @@
 """What `load` and `copy_state` do for a Tune `Trainable`, whose config belongs to its trial."""
 
 import copy
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,8 +14,6 @@ from snapshot.ray_compat import tune_trainable
 
 ROOT_CLASS = "root_class"
 """In a snapshot's `loop`: the name of the class of a root that was saved without it."""
-_IN_A_TRIAL = "TUNE_ORIG_WORKING_DIR"
-"""Tune sets this variable in the process of each trial."""
 
 
 def instance_for(source: LoadSource, options: LoadOptions) -> Any:
@@ -41,7 +38,7 @@ def keeping_config(target: object) -> Iterator[None]:
     with ExitStack() as afterwards:
         if not tune_trainable.is_algorithm(target):
             afterwards.enter_context(_of_trainable(target))
-        elif _IN_A_TRIAL in os.environ:  # Elsewhere a copy is meant to take the config.
+        elif tune_trainable.is_trials_process():  # Elsewhere a copy is meant to take the config.
             afterwards.enter_context(_of_algorithm(target))
         yield
         vars(target).update(own)

@@ -1,11 +1,12 @@
 """Reads from bytecode which names some code assigns."""
 
-import dis
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import NamedTuple
+
+from snapshot.core import bytecode
 
 
 class Assignments(NamedTuple):
@@ -39,14 +40,16 @@ _PROCESS_SET_UP = frozenset(
 def by_functions(codes: Iterable[CodeType], but: Iterable[CodeType] = ()) -> Assignments:
     """With the functions that are nested in them."""
     skipped = set(but)
-    found = [_of(each) for code in codes for each in nested(code) if each not in skipped]
+    found = [
+        _of(each) for code in codes for each in bytecode.with_inner(code) if each not in skipped
+    ]
     return Assignments(*(frozenset().union(*(each[at] for each in found)) for at in range(3)))
 
 
 def still_to_come(frame: FrameType) -> set[str]:
     """The globals that a frame's own code assigns below the place where it is now."""
     stores = ("STORE_GLOBAL", "STORE_NAME")
-    instructions = dis.get_instructions(frame.f_code)
+    instructions = bytecode.instructions(frame.f_code)
     return {
         each.argval
         for each in instructions
@@ -56,7 +59,7 @@ def still_to_come(frame: FrameType) -> set[str]:
 
 def imports(code: CodeType) -> set[str]:
     """The modules that its own `import` statements name."""
-    return {each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
+    return {each.argval for each in bytecode.instructions(code) if each.opname == "IMPORT_NAME"}
 
 
 def _tested(code: CodeType) -> set[str]:
@@ -65,7 +68,7 @@ def _tested(code: CodeType) -> set[str]:
     registers = "register" in used and not used.isdisjoint({"gym", "gymnasium"})
     if used.isdisjoint(_PROCESS_SET_UP) and not registers:
         return set()
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "TO_BOOL"]
+    instructions = bytecode.instructions(code, without=["TO_BOOL"])
     if any("BACKWARD" in each.opname for each in instructions):
         return set()
     return {
@@ -75,19 +78,11 @@ def _tested(code: CodeType) -> set[str]:
     }
 
 
-def nested(code: CodeType) -> Iterator[CodeType]:
-    """Itself, and all the code that is written inside it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested(constant)
-
-
 @functools.lru_cache(maxsize=4096)
 def _of(code: CodeType) -> Assignments:
     names, incremented = set(), set()
     after_operator = False
-    for before, each in itertools.pairwise(dis.get_instructions(code)):
+    for before, each in itertools.pairwise(bytecode.instructions(code)):
         is_of_self = before.argval == "self" or (
             type(before.argval) is tuple and before.argval[-1:] == ("self",)
         )

@@ -5,7 +5,6 @@ imported only at the save. So a variable counts if it differs from the start of 
 function outside the installed libraries both writes to the environment and spells its name.
 """
 
-import dis
 import functools
 import os
 import sys
@@ -15,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+from snapshot.core import bytecode
 
 _LIBRARIES = (
     sysconfig.get_path("stdlib") + os.sep,
@@ -117,7 +118,7 @@ def _written_by(code: CodeType) -> set[str]:
     """The names that it assigns to; if it computes some, all that it spells and does not read."""
     if "environ" not in code.co_names or not is_users_file(code.co_filename):
         return set()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = bytecode.instructions(code)
     written, computes = set(), False
     for at, step in enumerate(steps[:-3]):
         if step.argval == "environ" and step.opname != "LOAD_CONST":

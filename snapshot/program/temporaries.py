@@ -4,7 +4,7 @@ import dis
 from collections.abc import Iterator
 from types import FrameType
 
-from snapshot.program import assignments
+from snapshot.core.bytecode import with_inner
 
 _ENDS = (
     "RETURN_VALUE",
@@ -22,7 +22,7 @@ def is_temporary(name: str, frame: FrameType, even_if_unassigned: bool = False) 
     code = frame.f_code
     shared = {*code.co_cellvars, *code.co_freevars}
     if code.co_name == "<module>":
-        shared.update(*(each.co_names for each in assignments.nested(code) if each is not code))
+        shared.update(*(each.co_names for each in with_inner(code) if each is not code))
     flow = _ControlFlow(frame)
     head = flow.instructions[flow.head]
     if name in shared or _READ_ALL.intersection(code.co_names) or head.opname != "FOR_ITER":

@@ -1,5 +1,6 @@
 """The attributes that Tune keeps on a `Trainable`. Importing this does not import Ray."""
 
+import os
 import sys
 from typing import Any
 
@@ -25,6 +26,11 @@ CREDENTIALS = frozenset(
 """The secrets that Tune copies from the driver's environment into a trial's `runtime_env`."""
 TRIAL_VARIABLE = "PL_DISABLE_FORK"
 """Tune puts this there too, always. So it marks a trial, and whatever a trial has started."""
+
+
+def is_trials_process() -> bool:
+    """Unlike `TRIAL_VARIABLE`, this variable does not pass to the actors that a trial starts."""
+    return "TUNE_ORIG_WORKING_DIR" in os.environ
 
 
 def is_trainable(obj: object) -> bool:

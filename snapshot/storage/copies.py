@@ -26,7 +26,6 @@ Copy = Callable[[], bytes | None]
 _Entries = tuple[Chunk, ...]
 """One chunk, or a base and its patch."""
 
-_BLOCK_BYTES = 1024
 _MOST_SUCCESSORS = 8
 _MOST_SPLICED = 32
 """A splice mends one bad sector, and so does nothing for the many chunks of a lost pack."""
@@ -95,7 +94,10 @@ def _spliced(backend: Backend, chunk: Chunk, successor: Chunk) -> bytes | None:
     damaged = read_past_errors(backend, chunk.pack, chunk.offset, chunk.offset + chunk.length)
     with unless_damaged():
         later = _decoded(backend, (successor,))
-        for size, first in ((_BLOCK_BYTES, 0), (SECTOR_BYTES, -(chunk.offset % SECTOR_BYTES))):
+        for size, first in (
+            (_native.PATCH_BLOCK_BYTES, 0),
+            (SECTOR_BYTES, -(chunk.offset % SECTOR_BYTES)),
+        ):
             for at in range(first, chunk.length, size):
                 start, stop = max(at, 0), at + size
                 if damaged[start:stop] != later[start:stop]:

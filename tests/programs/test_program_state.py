@@ -5,6 +5,7 @@ import pytest
 
 import snapshot
 from snapshot.cli import main
+from snapshot.program import assignments
 from tests.programs.resuming import killed, resumes_exactly, run
 
 LIBRARY = """
@@ -254,3 +255,10 @@ def test_a_view_of_a_global_array_stays_one(tmp_path):
         print(WEIGHTS.sum())
     """
     assert resumes_exactly(tmp_path, source) == str(np.float64(4000))
+
+
+@pytest.mark.parametrize("lines", [1, 300])
+def test_a_flag_guards_the_set_up_of_a_process_however_long_that_is(lines):
+    source = "def set_up():\n global done\n if not done:\n  done = True\n"
+    code = compile(source + "  logging.basicConfig()\n" * lines, "<set-up>", "exec")
+    assert assignments.by_functions([code]).guards == {"done"}

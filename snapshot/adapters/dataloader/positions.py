@@ -18,12 +18,13 @@ from torch.utils.data.dataloader import _InfiniteConstantSampler
 
 from registry import Refusal
 from snapshot.adapters.support.attributes import moved
+from snapshot.core import bytecode
 
 Position = tuple[Any, ...]
 
 _DRAWN_AT_ONCE = 32
 """By a `RandomSampler` with replacement."""
-_IDLE = ("NOP", "RESUME", "EXTENDED_ARG", "POP_TOP", "END_SEND", "END_FOR", "POP_ITER")
+_IDLE = ("NOP", "RESUME", "POP_TOP", "END_SEND", "END_FOR", "POP_ITER")
 
 
 def position_of(iterator: Any, stateful: bool = False) -> Position:
@@ -100,7 +101,7 @@ def _stack(generator: Any) -> list[Any]:
 
 def _last_delegate(generator: Any) -> Any:
     """The `it` of a `yield from it` or a `for x in it: yield x`, if nothing follows that."""
-    code = [each for each in dis.get_instructions(generator.gi_code) if each.opname not in _IDLE]
+    code = bytecode.instructions(generator.gi_code, without=_IDLE)
     before = [each for each in code if each.offset <= generator.gi_frame.f_lasti]
     after = code[len(before) :]
     if generator.gi_yieldfrom is not None:

@@ -1,10 +1,9 @@
 """Saves the code that has no name (lambdas, closures and local classes), and loads all code."""
 
-import dis
 import marshal
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
 from snapshot.codec.jax_x64 import never_narrowing
 from snapshot.codec.program_section import NAMESPACE_KEY, ProgramRequest
+from snapshot.core import bytecode
 from snapshot.errors import RestoreError
 from snapshot.ray_compat import actor_classes, by_value_classes
 from snapshot.stream_format import stream
@@ -92,17 +92,12 @@ def _empty_class(key: str, kind: str, token: str, skeleton: tuple[Any, ...]) -> 
     return cls
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
-
-
 def _used_globals(function: FunctionType) -> dict[str, Any]:
     code = function.__code__
     if code not in _global_names:
-        instructions = (i for part in _code_objects(code) for i in dis.get_instructions(part))
+        instructions = (
+            i for part in bytecode.with_inner(code) for i in bytecode.instructions(part)
+        )
         _global_names[code] = tuple(i.argval for i in instructions if i.opname in _GLOBAL_READS)
     known = function.__globals__
     return {name: known[name] for name in _global_names[code] if name in known}
@@ -110,7 +105,9 @@ def _used_globals(function: FunctionType) -> dict[str, Any]:
 
 def _submodules(function: FunctionType, captured: dict[str, Any]) -> list[ModuleType]:
     """Those that the function reaches through a package, as in `concurrent.futures.wait`."""
-    words = sorted({word for part in _code_objects(function.__code__) for word in part.co_names})
+    words = sorted(
+        {word for part in bytecode.with_inner(function.__code__) for word in part.co_names}
+    )
     held = [*captured.values(), *(function.__defaults__ or ())]
     held += (function.__kwdefaults__ or {}).values()
     for cell in function.__closure__ or ():

@@ -30,7 +30,7 @@ pub use error::{Error, Fault, Result};
 pub use index::Index;
 pub use parallel::Tick;
 pub use parity::{PARITY_REACH, rebuild};
-pub use patch::{base_behind, patch_between};
+pub use patch::{BLOCK_BYTES as PATCH_BLOCK_BYTES, base_behind, patch_between};
 pub use reader::{Request, read, verify};
 pub use signatures::Signatures;
 pub use sink::{PackFiles, Place, SharedFile, Sink};

@@ -4,7 +4,7 @@
 
 use crate::{CHUNK_BYTES, Chunk, Hash, hash};
 
-pub(crate) const BLOCK_BYTES: usize = 1024;
+pub const BLOCK_BYTES: usize = 1024;
 const BITMAP_BYTES: usize = CHUNK_BYTES / BLOCK_BYTES / 8;
 const CHECKSUM_BYTES: usize = size_of::<Hash>();
 

@@ -57,6 +57,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         module.py().get_type::<errors::MalformedTable>(),
     )?;
     module.add_function(wrap_pyfunction!(checksum, module)?)?;
+    module.add("PATCH_BLOCK_BYTES", packs::PATCH_BLOCK_BYTES)?;
     module.add("PARITY_REACH", packs::PARITY_REACH)?;
     module.add_function(wrap_pyfunction!(rebuild_chunk, module)?)?;
     module.add_function(wrap_pyfunction!(patch_between, module)?)?;

@@ -81,6 +81,8 @@ def open_in(repository: Repository, step: int | None, id: int | None) -> StoredS
 
 def warn_if_hiding(path: Location, kind: str, advice: str) -> None:
     """For a `kind` of thing that is to be made at `path`, which may name a store's snapshot."""
+    if "@" not in os.fsdecode(path):
+        return
     with suppress(OSError):  # The right to write is enough for a save.
         address = Address.parse(path)
         if address.which is not None and Repository(address.place).newest_id():

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from snapshot.api.load import load as load
     from snapshot.api.save import check as check
     from snapshot.api.save import save as save
+    from snapshot.api.state_dict import state_dict as state_dict
     from snapshot.codec.serializable import serializable as serializable
     from snapshot.pipeline.info import ActorInfo as ActorInfo
     from snapshot.pipeline.info import SnapshotInfo as SnapshotInfo
@@ -59,6 +60,7 @@ _MODULES = {
     "safepoint": "snapshot.actors",
     "save": "snapshot.api.save",
     "serializable": "snapshot.codec.serializable",
+    "state_dict": "snapshot.api.state_dict",
 }
 
 __all__ = [

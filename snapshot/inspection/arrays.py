@@ -89,6 +89,14 @@ def of_scalar(stored: Dtype, data: bytes) -> np.ndarray | None:
     return np.ndarray((), dtype, data).astype(_native(dtype))
 
 
+def read_bytes(layout: Layout) -> np.ndarray:
+    """The bytes of its elements in C order and in their stored dtype, in private memory."""
+    with layout.part.explaining():
+        array = _whole(layout)
+        _check_repeats(layout, array)
+        return np.ascontiguousarray(_signed(array, layout.flags)).reshape(-1).view(np.uint8)
+
+
 def pieces(layout: Layout, count: int | None = None) -> Iterator[np.ndarray]:
     """Its elements in C order and in their stored dtype, `count` at a time."""
     count = count or piece_length(layout.dtype.itemsize)
@@ -108,13 +116,22 @@ def _whole(layout: Layout) -> np.ndarray:
     if not layout.shards:
         return _Place.of(layout).read()
     places = [(start, _Place.of(shard)) for start, shard in layout.shards]
-    if layout.nbytes > max(sum(layout.part.reader.sizes), _REPEATED_BYTES):
+    parts = {shard.part for _, shard in layout.shards}
+    if layout.nbytes > max(sum(sum(part.reader.sizes) for part in parts), _REPEATED_BYTES):
         raise ValueError("the shards of an array have more bytes than are stored")
     whole = np.zeros(layout.shape, places[0][1].dtype)
     for start, place in places:
-        spans = zip(start, place.layout.shape, strict=True)
-        whole[tuple(slice(at, at + length) for at, length in spans)] = place.read()
+        shard = place.layout
+        whole[_index(start, shard.shape)] = _signed(place.read(), shard.flags)
     return whole
+
+
+def _index(start: Sequence[int | Sequence[int]], shape: Sequence[int]) -> tuple[Any, ...]:
+    spans = zip(start, shape, strict=True)
+    axes: list[Any] = [range(at, at + n) if isinstance(at, int) else at for at, n in spans]
+    if all(isinstance(at, int) for at in start):
+        return tuple(slice(axis.start, axis.stop) for axis in axes)
+    return np.ix_(*axes)
 
 
 def piece_length(itemsize: int) -> int:

@@ -220,7 +220,7 @@ class _Describer:
                 made.items = made.items or inner.items
                 made.entries |= inner.entries
                 made.contents = made.contents or inner.contents
-                made.is_module |= inner.is_module
+                made.member_dicts |= inner.member_dicts
                 made.is_by_column |= inner.is_by_column
                 return
         self._name([("__state__", state)])
@@ -247,7 +247,7 @@ class _Describer:
     def _take_attributes(self, attributes: list[tuple[str, Any]]) -> None:
         for name, value in attributes:
             if name in _MEMBER_DICTS and self._holds_names(value):
-                self._made.is_module = True
+                self._made.member_dicts[name] = value
                 for key, member in self._part.entries(value):
                     step = paths.member(key)
                     self._part.spend(len(step) // 64)

@@ -49,8 +49,11 @@ class Layout:
     """If it is one row of a matrix, the matrix and the row's number."""
     chunks: "tuple[Layout, ...]" = ()
     """If it is stored as several vectors, those."""
-    shards: Sequence[tuple[tuple[int, ...], "Layout"]] = ()
-    """If it is stored in parts: each, after the index of its first element."""
+    shards: Sequence[tuple[tuple[int | Sequence[int], ...], "Layout"]] = ()
+    """If it is stored in parts: each, after the index of its first element.
+
+    Along an axis on which a shard is not one block, all of its indices are given.
+    """
 
     @property
     def nbytes(self) -> int:
@@ -104,10 +107,15 @@ class Description:
     """Its number in the catalog, if it is saved apart from its holders."""
     is_ordered: bool = False
     """Whether its entries have numbers too, as the fields of a named tuple do."""
-    is_module: bool = False
-    """Whether it keeps its members as a torch module does."""
+    member_dicts: dict[str, Any] = field(default_factory=dict)
+    """For a torch module, the terms of `_modules`, `_parameters` and `_buffers`, by name."""
     is_by_column: bool = False
     """Whether its members are those that a data frame shows, in place of its real ones."""
+
+    @property
+    def is_module(self) -> bool:
+        """Whether it keeps its members as a torch module does."""
+        return bool(self.member_dicts)
 
     @property
     def length(self) -> int:

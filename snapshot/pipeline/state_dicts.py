@@ -1,0 +1,69 @@
+"""Finds the module that `state_dict` and `export --state-dict` mean, and reads its keys."""
+
+import warnings
+from collections.abc import Sequence
+
+from snapshot import inspection
+from snapshot.errors import ROOT, RestoreError, SnapshotWarning
+from snapshot.inspection import torch_modules
+from snapshot.inspection.state_dicts import StateDict, state_dict
+from snapshot.inspection.torch_modules import TorchModule
+from snapshot.pipeline.ranks import OtherRanks, parse
+from snapshot.storage import StoredSnapshot
+
+_LISTED = 20
+_DOUBTS = 5
+
+
+def state_dict_of(
+    stored: StoredSnapshot,
+    others: Sequence[StoredSnapshot],
+    select: str | None,
+    *,
+    unwrap: bool,
+    strict: bool,
+) -> StateDict:
+    """`others` are the snapshots that other ranks have saved by themselves."""
+    root = parse(stored).root()
+    path = _module_path(root, select or "")
+    module = inspection.describe(inspection.find(root, path)[1])
+    found = state_dict(path, module, unwrap, OtherRanks(stored, others, root, path).module_of)
+    if found.doubts:
+        more = len(found.doubts) - _DOUBTS
+        reasons = "; ".join(found.doubts[:_DOUBTS]) + (f"; and {more:,} more" if more > 0 else "")
+        subject = f"the state dict of {path or ROOT}"
+        if strict:
+            raise RestoreError(
+                f"{subject} cannot be told without running code: {reasons}. Load the module with "
+                "snapshot.load(select=) and call its state_dict(), or take just the plain "
+                "parameters and buffers with strict=False (--no-strict)"
+            )
+        message = f"{subject} has only the plain parameters and buffers: {reasons}"
+        warnings.warn(message, SnapshotWarning, stacklevel=3)
+    return found
+
+
+def _is_module(value: inspection.Description) -> bool:
+    return TorchModule.of(value) is not None or torch_modules.is_state_dict(value)
+
+
+def _module_path(root: inspection.Value, select: str) -> str:
+    trail, value = inspection.find(root, select)
+    path, start = str(trail), inspection.describe(value)
+    if _is_module(start):
+        return path
+    found = torch_modules.outermost(trail, start)
+    if not path and len(found) == 1:
+        return str(found[0])
+    listed = ", ".join(map(str, found[:_LISTED]))
+    listed += f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
+    if not found:
+        subject = (
+            f"{path} ({start.type_name}) is not a torch module, and" if path else "the snapshot"
+        )
+        raise inspection.PathError(
+            f"{subject} holds no torch module: snapshot.arrays and a plain export give the arrays"
+        )
+    problem = f"{path} ({start.type_name}) is not a torch module"
+    problem = problem if path else f"the snapshot has {len(found):,} torch modules"
+    raise inspection.PathError(f"{problem}. Name one of these with select= (--path): {listed}")

@@ -20,6 +20,8 @@ def row(change: Change) -> list[Cell]:
     mark, style = MARKS[change.verb]
     where = [(f"{mark} ", style), (str(change.trail) or ROOT, "")]
     sides = [side for side in (change.old, change.new) if side is not None]
+    if change.summary:
+        return [where, cell(change.summary)]
     if change.distance is not None:
         return [where, cell(f"{values.summary(sides[0])}: {_by_how_much(change.distance)}")]
     typed = len({side.type_name for side in sides}) > 1 or len(sides) == 1
@@ -52,4 +54,5 @@ def as_json(change: Change) -> dict[str, object]:
         "change": change.verb,
         **{key: side and values.facts(side) for key, side in sides.items()},
         **(asdict(change.distance) if change.distance else {}),
+        **({"summary": change.summary} if change.summary else {}),
     }

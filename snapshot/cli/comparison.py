@@ -2,9 +2,9 @@
 
 import struct
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from snapshot import inspection
 from snapshot.cli.set_members import SetPairing
@@ -28,27 +28,47 @@ class Change:
     new: inspection.Description | None
     distance: "Distance | None" = None
     """For arrays of one shape and dtype."""
+    holder: "Change | None" = field(default=None, repr=False, compare=False)
+    """The two values of which these are members."""
+    within: "Change | None" = field(default=None, repr=False, compare=False)
+    """The outermost value around it that is reported as a whole."""
+    summary: str = ""
+    """If it stands for several changes inside the value, what they come to."""
 
     @property
     def verb(self) -> str:
         return "added" if self.old is None else "removed" if self.new is None else "changed"
 
 
-def compare(old_root: inspection.Value, new_root: inspection.Value, path: str) -> Iterator[Change]:
-    """The highest changes first. A pair of objects is compared once, at its shortest path."""
-    pending = deque([_start(old_root, new_root, path)])
+_Pair: TypeAlias = tuple[
+    inspection.LazyPath, inspection.Value | None, inspection.Value | None, Change | None
+]
+
+
+def compare(
+    old_root: inspection.Value,
+    new_root: inspection.Value,
+    path: str,
+    is_whole: Callable[[inspection.LazyPath, inspection.Description], bool] | None = None,
+) -> Iterator[Change]:
+    """The highest changes first. A pair of objects is compared once, at its shortest path.
+
+    A change inside a value that `is_whole` picks has that value as its `within`.
+    """
+    pending: deque[_Pair] = deque([(*_start(old_root, new_root, path), None)])
     compared: set[tuple[inspection.Description, inspection.Description]] = set()
     known: set[inspection.Description] = set()
     sets = SetPairing()
     steps_left = _STEPS
     while pending:
-        trail, old_value, new_value = pending.popleft()
+        trail, old_value, new_value, holder = pending.popleft()
+        within = holder and holder.within
         old, new = (
             old_value and inspection.describe(old_value),
             new_value and inspection.describe(new_value),
         )
         if not old or not new or (old.kind, old.type_name) != (new.kind, new.type_name):
-            yield Change(trail, old, new)
+            yield Change(trail, old, new, None, holder, within)
             continue
         if (old, new) in compared:
             continue
@@ -58,13 +78,17 @@ def compare(old_root: inspection.Value, new_root: inspection.Value, path: str) -
         known |= {old, new}
         if steps_left < 0:
             raise SnapshotError("these snapshots share objects too differently to be compared")
-        yield from _contents(trail, old, new)
+        if within is None and is_whole and is_whole(trail, old) and is_whole(trail, new):
+            within = Change(trail, old, new)
+        for change in _contents(trail, old, new):
+            yield replace(change, holder=holder, within=within)
+        pair = Change(trail, old, new, within=within)
         news = sets.members(old, new)
         for step, member in old.members_and_program():
             other = news.pop(step, None)
             if other is None or not _is_same_constant(member.term, other.term):
-                pending.append((trail.then(step), member, other))
-        pending += ((trail.then(step), None, member) for step, member in news.items())
+                pending.append((trail.then(step), member, other, pair))
+        pending += ((trail.then(step), None, member, pair) for step, member in news.items())
 
 
 def _start(

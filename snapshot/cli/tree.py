@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from snapshot import inspection
+from snapshot._native import Term
+from snapshot.cli import values
+from snapshot.core.catalog import Kind
 
 _ROWS = 150
 """Without a depth, levels are opened, the highest first, until there are this many rows."""
 MAX_DEPTH = 100
+_SETTINGS = 6
+"""An object with at least this many members, all of them constants, is taken for settings."""
 
 Member = tuple[str, inspection.Value]
 
@@ -35,16 +40,20 @@ class Extent:
     depth: int | None
     limit: int | None
     internals: bool
+    is_brief: bool = False
+    """Whether to leave closed what would crowd out the rest: see `_Repeats` and `_is_detail`."""
 
 
 def build_tree(trail: inspection.LazyPath, start: inspection.Value, extent: Extent) -> Row:
     top = Row(trail, inspection.describe(start), ())
     shown, pending, rows = {top.value: trail}, deque([top]), 1
+    repeats = _Repeats()
     while pending:
         row = pending.popleft()
         count, members = _members(row.value, extent.internals)
         depth = MAX_DEPTH if extent.depth is None and rows < _ROWS else extent.depth or 0
-        if len(row.holders) < depth:
+        is_closed = extent.is_brief and bool(row.holders) and (_is_detail(row) or repeats.has(row))
+        if len(row.holders) < depth and not is_closed:
             holders = (*row.holders, row.value)
             for step, value in islice(members, extent.limit):
                 member = Row(row.trail.then(step), inspection.describe(value), holders)
@@ -57,6 +66,50 @@ def build_tree(trail: inspection.LazyPath, start: inspection.Value, extent: Exte
         row.omitted = count - len(row.members)
         rows += 0 if is_folded(row) else len(row.members)
     return top
+
+
+class _Repeats:
+    """Knows the members of a population after the first: they would show the same tree again."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[object, ...]] = set()
+
+    def has(self, row: Row) -> bool:
+        value = row.value
+        if value.kind in ("container", "constant", "array") or not value.entries:
+            return False
+        is_actor = value.kind == Kind.ACTOR
+        if not is_actor and row.holders[-1].kind != "container":
+            return False
+        key = (None if is_actor else row.holders[-1], value.type_name, *value.entries)
+        is_repeat = key in self._seen
+        self._seen.add(key)
+        return is_repeat
+
+
+def _is_detail(row: Row) -> bool:
+    value = row.value
+    is_call = row.trail.step in (".__args__", ".__kwargs__") and row.holders[-1].kind == "product"
+    is_array = value.kind == "array" or (value.contents is not None and value.is_by_column)
+    if is_call or is_array or row.holders[-1].is_by_column:
+        return True
+    return values.is_optimizer(value) or values.is_generator(value) or bool(settings(value))
+
+
+def settings(value: inspection.Description) -> dict[str, object]:
+    """Its members by name, if there are many and each is a constant."""
+    if value.items or value.node is not None or len(value.entries) < _SETTINGS:
+        return {}
+    found = {}
+    for step, member in value.members():
+        if type(member.term) is Term:
+            return {}
+        found[step.removeprefix(".").removeprefix("['").removesuffix("']")] = member.term
+    return found
+
+
+def row_count(row: Row) -> int:
+    return 1 + (0 if is_folded(row) else sum(map(row_count, row.members)))
 
 
 def is_folded(row: Row) -> bool:

@@ -1,5 +1,6 @@
 """The values of a snapshot, and what the commands say of each."""
 
+import re
 from typing import Any
 
 from snapshot import inspection
@@ -7,6 +8,14 @@ from snapshot.cli.formatting import is_small, literal, shortened
 from snapshot.core.amounts import counted
 from snapshot.pipeline.info import catalog_of
 from snapshot.storage import StoredSnapshot
+
+_GENERATORS = ("random.Random", "torch.Generator")
+_NUMPY_GENERATOR = re.compile(
+    r"numpy\.random\.[\w.]*(Generator|RandomState|MT19937|PCG64|PCG64DXSM|Philox|SFC64|_ctor)"
+)
+_NUMPY_STATE = {"['bit_generator']", "['state']"}
+_NUMPY_STATE_LENGTH = 6
+_MT_WORDS = 625
 
 
 def root_of(stored: StoredSnapshot) -> inspection.Value:
@@ -29,6 +38,24 @@ def summary(value: inspection.Description) -> str:
     if contents is None and (value.kind == "container" or value.items):
         return counted(len(value.items) or value.length, "item")
     return ""
+
+
+def is_generator(value: inspection.Description) -> bool:
+    """Whether it is a random generator, or the state that one has given out."""
+    if value.type_name in _GENERATORS or _NUMPY_GENERATOR.fullmatch(value.type_name):
+        return True
+    if value.entries.keys() >= _NUMPY_STATE:
+        return value.length <= _NUMPY_STATE_LENGTH
+    if len(value.items) == 5:  # From `numpy.random.get_state()`.
+        return value.items[0] == "MT19937"
+    if len(value.items) == 3 and type(value.items[0]) is int:  # From `random.getstate()`.
+        key = inspection.describe(inspection.Value(value.part, value.items[1]))
+        return not value.entries and key.type_name == "tuple" and len(key.items) == _MT_WORDS
+    return False
+
+
+def is_optimizer(value: inspection.Description) -> bool:
+    return ".param_groups" in value.entries
 
 
 def short_type(value: inspection.Description) -> str:

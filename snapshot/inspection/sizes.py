@@ -26,6 +26,10 @@ class Sizes:
         for number in reversed(order[1:]):
             self._nodes[self._holders[number]] += self._nodes[number]
 
+    def of_node(self, number: int) -> int:
+        """From the catalog, so its stream is not read."""
+        return self._nodes[number]
+
     def of(self, value: Description, holders: Sequence[Description]) -> int:
         """Of the arrays, long strings and nodes that it reaches, short of its own holders."""
         if value.node is not None:

@@ -1,6 +1,8 @@
+import random
 from collections import OrderedDict
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -109,3 +111,47 @@ def test_the_objects_of_a_set_are_paired_by_what_they_hold(run, saved):
     run("diff", saved(old, "old"), saved(same, "same"))
     result = run("diff", saved(old, "old"), saved(other, "other"), status=1)
     assert result.out.endswith("1 removed, 1 added\n")
+
+
+def generators(draws):
+    made = Box(
+        python=random.Random(0),
+        legacy=np.random.RandomState(0),
+        numpy=np.random.Generator(np.random.MT19937(0)),
+        torch=torch.Generator().manual_seed(0),
+    )
+    made.python.getrandbits(32 * draws)
+    made.legacy.random(draws)
+    made.numpy.random(draws)
+    torch.rand(draws, generator=made.torch)
+    made.states = [made.python.getstate(), made.legacy.get_state(), made.numpy.bit_generator.state]
+    made.idle = random.Random(1)
+    return made
+
+
+def test_a_generator_is_one_change(changes):
+    found = changes(generators(1), generators(1000))
+    states = ["states[0]", "states[1]", "states[2]"]
+    assert found.keys() == {"python", "legacy", "numpy", "torch", *states}
+    assert len(changes(generators(1), generators(1000), "--expand")) > 3000
+
+
+def test_a_frame_is_one_change(changes, run, tmp_path):
+    old = pd.DataFrame({"score": [1.0, 2.0], "name": ["a", "b"], "same": 1, "gone": 0})
+    new = old.drop(columns="gone").assign(score=[1.0, 3.0], name=["a", "c"], extra=1)
+    assert list(changes(Box(log=old), Box(log=new))) == ["log"]
+    assert run("diff", tmp_path / "a", tmp_path / "b", status=1).line("log") == (
+        "~ log DataFrame: 1 column added ('extra'); 1 column removed ('gone'); "
+        "2 columns changed ('score', 'name')"
+    )
+    assert changes(Box(log=old), Box(log=new), "log")["log['score']"]["max_abs"] == 1
+    assert changes(old, pd.concat([old, old]))[""]["summary"].startswith("DataFrame: 2 -> 4 rows")
+    assert changes(old, old.copy(), status=0) == {}
+
+
+def test_a_sequence_of_numbers_is_one_line(changes, run, tmp_path):
+    old, new = Box(scores=[0.5], genes=(1, 2, 3)), Box(scores=[0.5] * 101, genes=(3, 2, 1))
+    assert len(changes(old, new)) == 102
+    result = run("diff", tmp_path / "a", tmp_path / "b", status=1)
+    assert result.line("scores") == "~ scores items [1] to [100]: 100 added; the last 0.5"
+    assert result.line("genes") == "~ genes (1, 2, 3) -> (3, 2, 1)"

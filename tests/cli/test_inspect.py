@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 import ray
 import torch
 
@@ -89,3 +90,38 @@ def test_actors_and_refs(run, saved, cluster):
 
 def test_a_tuple_of_one_is_spelled_as_in_python(run, saved):
     assert run("inspect", saved(Box(shape=(1,)))).line("shape").endswith("(1,)")
+
+
+def test_the_warnings_the_actors_and_the_largest_values_come_first(run, saved, cluster):
+    hooked = [torch.ones(1, requires_grad=True) for _ in range(3)]
+    for each in hooked:
+        each.register_hook(print)
+    value = Box(
+        **{f"settings{n}": {f"option{k}": k for k in range(24)} for n in range(8)},
+        team=[[Box(solver=Solver.remote(n))] for n in range(2)],
+        deep=[[[{"table": np.zeros(1 << 16), "rng": np.random.RandomState(0)}]]],
+        replay=[np.zeros(100) for _ in range(50)],
+        hooked=hooked,
+    )
+    with pytest.warns(snapshot.SnapshotWarning):
+        file = saved(value)
+    _, warned, actors, largest, tree = run("inspect", file).out.split("\n\n")
+    assert warned.startswith("not saved  hooked[0]: ") and warned.endswith("(and 2 other paths)")
+    assert [line.split()[0] for line in actors.splitlines()[1:]] == [
+        "team[0][0].solver",
+        "team[1][0].solver",
+    ]
+    assert [line.split()[:4] for line in largest.splitlines()[1:3]] == [
+        ["deep[0][0][0]['table']", "ndarray", "512.0", "KiB"],
+        ["replay", "list", "39.1", "KiB"],
+    ]
+    assert "option0=0 option1=1" in tree and "option23" not in tree and "has_gauss" not in tree
+    assert "option23" in run("inspect", file, "settings0").out
+    assert "option23" in run("inspect", file, "--depth", 2).out
+    first = run("inspect", file, "--json").json["tree"]["largest"][0]
+    assert (first["path"], first["bytes"]) == ("deep[0][0][0]['table']", 8 << 16)
+
+
+def test_the_first_member_of_a_population_stands_for_the_rest(run, saved):
+    file = saved([Box(weights=np.zeros(3), number=n) for n in range(10)])
+    assert run("inspect", file).line("number").endswith("int 0")

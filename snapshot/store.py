@@ -359,3 +359,16 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({self.path!r})"
+
+    def _repr_html_(self) -> str:
+        from snapshot.pipeline import store_display
+
+        return store_display.as_html(repr(self), self._open.repository)
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """For IPython in a terminal. As a member of something else, it stays on one line."""
+        from snapshot.pipeline import store_display
+
+        is_alone = len(printer.stack) <= 1
+        title, repository = repr(self), self._open.repository
+        printer.text(store_display.as_text(title, repository) if is_alone else title)

@@ -87,6 +87,16 @@ class SnapshotInfo:
             copy.deepcopy(catalog.loop.get("config")),
         )
 
+    def __repr__(self) -> str:
+        from snapshot.pipeline import display
+
+        return display.info_as_text(self)
+
+    def _repr_html_(self) -> str:
+        from snapshot.pipeline import display
+
+        return display.info_as_html(self)
+
 
 def catalog_of(stored: StoredSnapshot) -> Catalog:
     return Catalog.from_contents(stored.contents, len(stored.part_sizes))

@@ -10,8 +10,6 @@ from snapshot._native import Term
 from snapshot.cli import values
 from snapshot.core.catalog import Kind
 
-_ROWS = 150
-"""Without a depth, levels are opened, the highest first, until there are this many rows."""
 MAX_DEPTH = 100
 _SETTINGS = 6
 """An object with at least this many members, all of them constants, is taken for settings."""
@@ -40,6 +38,8 @@ class Extent:
     depth: int | None
     limit: int | None
     internals: bool
+    rows: int = 150
+    """Without a depth, levels are opened, the highest first, until there are this many rows."""
     is_brief: bool = False
     """Whether to leave closed what would crowd out the rest: see `_Repeats` and `_is_detail`."""
 
@@ -51,7 +51,7 @@ def build_tree(trail: inspection.LazyPath, start: inspection.Value, extent: Exte
     while pending:
         row = pending.popleft()
         count, members = _members(row.value, extent.internals)
-        depth = MAX_DEPTH if extent.depth is None and rows < _ROWS else extent.depth or 0
+        depth = MAX_DEPTH if extent.depth is None and rows < extent.rows else extent.depth or 0
         is_closed = extent.is_brief and bool(row.holders) and (_is_detail(row) or repeats.has(row))
         if len(row.holders) < depth and not is_closed:
             holders = (*row.holders, row.value)

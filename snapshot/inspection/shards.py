@@ -107,6 +107,8 @@ def _place(shard: _Shard) -> tuple[int | Sequence[int], ...]:
         blocks = _blocks(shard, axis, length)
         if sum(map(len, blocks)) != own:
             raise UnreadableTensor("is split otherwise than its placements say")
+        if len(blocks) > 1 and own > sum(shard.local.part.reader.sizes):
+            raise ValueError("a shard has more rows than there are bytes")
         place.append(blocks[0].start if len(blocks) == 1 else [i for b in blocks for i in b])
     return tuple(place)
 

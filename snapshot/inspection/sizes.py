@@ -15,6 +15,7 @@ class Sizes:
     """A node counts toward the first holder that has it, so a ring of actors is counted once."""
 
     def __init__(self, catalog: Catalog, part_sizes: Sequence[int]) -> None:
+        self._known: dict[tuple[Description, ...], int] = {}
         self._holders = {0: 0}
         order = [0]
         for number in order:
@@ -32,6 +33,11 @@ class Sizes:
 
     def of(self, value: Description, holders: Sequence[Description]) -> int:
         """Of the arrays, long strings and nodes that it reaches, short of its own holders."""
+        if (key := (value, *holders)) not in self._known:
+            self._known[key] = self._measure(value, holders)
+        return self._known[key]
+
+    def _measure(self, value: Description, holders: Sequence[Description]) -> int:
         if value.node is not None:
             return self._nodes[value.node]
         if isinstance(value.contents, Layout | Large):

@@ -77,9 +77,10 @@ def command(
 def _show(stored: StoredSnapshot, path: str, extent: Extent, as_json: bool) -> None:
     info, root = SnapshotInfo.of(stored), values.root_of(stored)
     start = inspection.find(root, path)
+    if extent.depth is None and not (extent.internals or as_json):
+        is_long = row_count(build_tree(*start, replace(extent, rows=_SCREEN + 1))) > _SCREEN
+        extent = replace(extent, is_brief=is_long)
     top = build_tree(*start, extent)
-    if extent.depth is None and not (extent.internals or as_json) and row_count(top) > _SCREEN:
-        top = build_tree(*start, replace(extent, is_brief=True))
     sizes = inspection.Sizes(root.part.parts.catalog, stored.part_sizes)
     if as_json:
         found = largest.find(top.trail, top.value, sizes)

@@ -64,6 +64,7 @@ def test_the_commands_take_the_same_names(run, tmp_path):
     run("fork", best, tmp_path / "b")
     assert step_at(tmp_path / "b@best") == 10
     assert run("rewind", best, "--json").json["step"] == 10
+    assert "name of a new file" in run("export", best, f"{store.path}@0").err
 
 
 def test_the_best_is_the_later_of_equals_and_never_abandoned(tmp_path):

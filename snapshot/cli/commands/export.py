@@ -14,6 +14,7 @@ from snapshot.cli.arguments import json_option, open_named
 from snapshot.core import amounts, location
 from snapshot.errors import ROOT, SnapshotError
 from snapshot.inspection.state_dicts import StateDict
+from snapshot.pipeline.addresses import warn_if_hiding
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.state_dicts import state_dict_of
 from snapshot.storage import StoredSnapshot, check_not_of_a_store, export_file, naming_newest_whole
@@ -83,6 +84,7 @@ def command(
         raise click.UsageError(f"FILE must be a local path for the format {form}")
     for source in (stored, *others):
         (_check_url if is_url else _check_target)(target, source, force)
+    warn_if_hiding(target, "file", "Choose a name without @ to keep both.")
     with naming_newest_whole(stored, *others):
         info = SnapshotInfo.of(stored)
         report: dict[str, Any] = {"snapshot": info, "file": given, "format": form}

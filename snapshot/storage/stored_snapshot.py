@@ -141,7 +141,12 @@ class StoredSnapshot:
         with self.origin.explaining():
             table = self._parse_chunks(chunk_starts[part], chunk_starts[part + 1])
             used = self._packs_used(table)
-            own = Part(sizes, table.renumbered({number: i for i, number in enumerate(used)}))
+            if len(used) == len(self._packs):
+                used = list(range(len(used)))
+                chunks = self._tables[chunk_starts[part] : chunk_starts[part + 1]]
+            else:
+                chunks = table.renumbered({number: i for i, number in enumerate(used)})
+            own = Part(sizes, chunks)
             if not table.total == sum(own.blob_sizes()) == self.summary.parts[part][2]:
                 raise Malformed(f"is malformed: the sizes in part {part} do not add up")
         return PartReader(self.origin, own, tuple(self._packs[number] for number in used))
@@ -235,8 +240,9 @@ class StoredSnapshot:
 
     def _packs_used(self, table: _native.ChunkTable) -> list[int]:
         usage = table.usage()
+        packs = self._packs
         for number, (_, end) in usage.items():
-            if number >= len(self._packs) or end > self._packs[number].size:
+            if number >= len(packs) or end > packs[number].size:
                 raise Malformed("is malformed: a chunk lies outside the packs that it lists")
         return list(usage)
 

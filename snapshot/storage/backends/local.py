@@ -125,7 +125,8 @@ class LocalBackend:
         sync_folder(os.path.dirname(self.locate(stem)))
 
     def source(self, names: Sequence[str]) -> _native.Source:
-        return _native.Source.files([self.locate(name) for name in names], thread_count())
+        folder = os.path.join(self.root, "")
+        return _native.Source.files([folder + name for name in names], thread_count())
 
     @contextmanager
     def _open(self, name: str) -> Iterator[BinaryIO]:

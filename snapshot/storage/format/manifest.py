@@ -5,6 +5,7 @@ import struct
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 import msgpack
@@ -85,7 +86,7 @@ class Summary:
                 rising_since=_count(fields["rising_since"]),
                 metadata=check_metadata(fields["metadata"]),
                 written_bytes=_count(fields["written_bytes"]),
-                packs=tuple(Pack(_pack_name(name), _count(size)) for name, size in fields["packs"]),
+                packs=tuple(_pack(name, size) for name, size in fields["packs"]),
                 parts=tuple((_count(a), _count(b), _count(c)) for a, b, c in fields["parts"]),
                 created=_count(fields["created"], _LAST_MICROSECOND),
                 lineage=Lineage.from_plain(fields.get("lineage")),
@@ -161,6 +162,12 @@ def _count(value: object, limit: int = 2**63 - 1) -> int:
     if type(value) is not int or not 0 <= value <= limit:
         raise ValueError(f"a number is not an integer from 0 to {limit}")
     return value
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _pack(name: str, size: int) -> Pack:
+    """A store's manifests list much the same packs."""
+    return Pack(_pack_name(name), _count(size))
 
 
 def _pack_name(name: str) -> str:

@@ -42,7 +42,7 @@ from snapshot.ray_compat import actor_classes
 from snapshot.storage import Buffer, Tracked
 from snapshot.stream_format import stream
 from snapshot.stream_format.calls import Call
-from snapshot.stream_format.header import IN_PLACE, Header
+from snapshot.stream_format.header import IN_PLACE, Header, module_entry
 from snapshot.stream_format.stream import Reduction
 
 Reducer = Callable[[Any], Reduction]
@@ -272,6 +272,7 @@ class Pickler(pickle.Pickler):
     def _class(self, cls: type) -> Reduction:
         origin = products.origin_of(cls)
         if origin is None and (name := self._names.name_of(cls)):
+            self._note_module_class(name, cls)
             return self._names.named_class(name, cls)
         if self._options.keep_classes:
             return self._external(cls)
@@ -282,6 +283,10 @@ class Pickler(pickle.Pickler):
         return (
             self._rules.product(origin, cls) if origin else by_value.reduce_class(cls, self.header)
         )
+
+    def _note_module_class(self, name: str, cls: type) -> None:
+        if modules.is_module_class(cls) and (entry := module_entry(cls)):
+            self.header.modules[name] = entry
 
     def _function(self, function: FunctionType) -> Reduction:
         if origin := products.origin_of(function):
@@ -322,6 +327,7 @@ class Pickler(pickle.Pickler):
         declaration, attributes = declaration_of(type(obj)), modules.capture(obj)
         self.header.in_place = declaration.version
         self.header.attributes[IN_PLACE] = always_set(type(obj))
+        self._note_module_class(IN_PLACE, type(obj))
         self.dropped.compare(obj, attributes)
         saved: tuple[Any, ...] = (declaration.version, attributes)
         if instances.container_base(obj) is not None:

@@ -1,7 +1,8 @@
 """What can be told of a saved module's class without importing it.
 
-A snapshot has the members of a class that is saved by value, and only the name of any other. For a
-name, this looks at the class if the process has imported it already, and knows some of torch's own.
+A snapshot has the members of a class that is saved by value, and its header describes any other.
+A header of format 1 does not, so this also looks at the class if the process has imported it
+already, and knows some of torch's own.
 """
 
 import sys
@@ -14,10 +15,8 @@ from snapshot.inspection.model import Description
 from snapshot.inspection.streams import Value, constructor_of, is_a
 from snapshot.inspection.torch_modules import TorchModule, member, members, plain_member
 from snapshot.inspection.type_names import saved_name
+from snapshot.stream_format.header import IN_PLACE, STATE_DICT_METHODS, module_entry, program_needs
 
-_METHODS = ("state_dict", "_save_to_state_dict", "get_extra_state")
-_STOCK = ("torch.nn.modules.module", "torch.nn.modules.lazy")
-"""A lazy module's own method matters only while its tensors have no elements."""
 _WITH_OWN_STATE_DICTS = (
     "torch.ao.",
     "torch.jit.",
@@ -44,17 +43,19 @@ class ModuleClass:
 
 def class_of(module: TorchModule) -> ModuleClass:
     versions, own_code = [plain_member(module.state, "_version")], []
-    own_code += [f"has its own {name}()" for name in _METHODS if member(module.state, name)]
+    own_code += [
+        f"has its own {name}()" for name in STATE_DICT_METHODS if member(module.state, name)
+    ]
     for cls in _lineage(module.value):
         if isinstance(cls, Description):
             versions.append(plain_member(cls, "_version"))
-            own_code += [f"defines {name}()" for name in _METHODS if member(cls, name)]
+            own_code += [f"defines {name}()" for name in STATE_DICT_METHODS if member(cls, name)]
             continue
         if cls.startswith(_WITH_OWN_STATE_DICTS) and not cls.startswith(_ORDINARY):
             own_code.append("is of a kind that builds its own state dict")
-        for base in _imported_bases(cls):
-            versions.append(vars(base).get("_version"))
-            own_code += [f"defines {name}()" for name in _METHODS if name in vars(base)]
+        if entry := _recorded(module.value, cls) or _imported(cls):
+            versions.append(entry[0])
+            own_code += [f"defines {name}()" for name in entry[1]]
     # BatchNorm, InstanceNorm and any subclass of theirs.
     versions.append(_NORM_VERSION if module.has_own("_buffers", "num_batches_tracked") else 1)
     version = next(each for each in versions if type(each) is int)
@@ -85,13 +86,18 @@ def _class_term(value: Description) -> Any:
     return part.operands(term)[0] if is_a(term, "call", "new") and not term.constructor else None
 
 
-def _imported_bases(name: str) -> list[type]:
+def _recorded(value: Description, name: str) -> list[Any] | None:
+    with value.part.explaining():
+        recorded = program_needs(value.part.header).get("modules", {})
+        entry = recorded.get(IN_PLACE if value.kind == "actor" else name)
+        return entry and [int(entry[0]), list(map(str, entry[1]))]
+
+
+def _imported(name: str) -> list[Any] | None:
     """Through `vars`: asking a module or a class for an attribute can import and run code."""
     module, _, qualname = name.partition(":")
     found: Any = sys.modules.get(module)
     for step in qualname.split("."):
         is_namespace = issubclass(type(found), type | type(sys))
         found = object.__getattribute__(found, "__dict__").get(step) if is_namespace else None
-    if not issubclass(type(found), type):
-        return []
-    return [base for base in found.__mro__ if vars(base).get("__module__") not in _STOCK]
+    return module_entry(found) if issubclass(type(found), type) else None

@@ -13,7 +13,10 @@ FORMAT = 1
 PYTHON = "{}-{}.{}".format(sys.implementation.name, *sys.version_info[:2])
 """Bytecode runs only where this is the same."""
 IN_PLACE = ""
-"""Stands in `attributes` for the class of a root that is saved without it."""
+"""Stands in `attributes` and `modules` for the class of a root that is saved without it."""
+STATE_DICT_METHODS = ("state_dict", "_save_to_state_dict", "get_extra_state")
+_STOCK_MODULES = ("torch.nn.modules.module", "torch.nn.modules.lazy")
+"""A lazy module's own method matters only while its tensors have no elements."""
 
 
 @dataclass
@@ -36,6 +39,9 @@ class Header:
     libraries: dict[str, str] = field(default_factory=dict)
     attributes: dict[str, list[str]] = field(default_factory=dict)
     """For the names of classes that have instances, what their `__init__` always sets."""
+    modules: dict[str, list[Any]] = field(default_factory=dict)
+    """For the names of torch modules' classes, their `_version` and which of `STATE_DICT_METHODS`
+    they override. A class of version 1 that overrides none is left out."""
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -49,6 +55,7 @@ class Header:
             "in_place": self.in_place,
             "libraries": dict(sorted(self.libraries.items())),
             "attributes": dict(sorted(self.attributes.items())),
+            **({"modules": dict(sorted(self.modules.items()))} if self.modules else {}),
         }
 
     @classmethod
@@ -69,9 +76,19 @@ class Header:
                 in_place=plain["in_place"],
                 libraries=dict(plain["libraries"]),
                 attributes=dict(plain.get("attributes", {})),
+                modules=dict(plain.get("modules", {})),
             )
         except (LookupError, TypeError, ValueError) as error:
             raise CorruptError(f"the header of a stream is malformed: {error!r}") from error
+
+
+def module_entry(cls: type) -> list[Any] | None:
+    """What `Header.modules` holds for a class of torch modules. This runs none of its code."""
+    bases = [vars(base) for base in cls.__mro__]
+    bases = [each for each in bases if each.get("__module__") not in _STOCK_MODULES]
+    version = next((v for each in bases if type(v := each.get("_version")) is int), 1)
+    methods = [name for name in STATE_DICT_METHODS if any(name in each for each in bases)]
+    return [version, methods] if methods or version != 1 else None
 
 
 def library_versions(header: Header) -> dict[str, str]:

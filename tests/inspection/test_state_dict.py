@@ -321,3 +321,24 @@ def test_from_an_actor_to_a_process_without_ray(run, cluster, tmp_path):  # noqa
     assert said.startswith("Wrote 8 tensors of solvers[0].policy to")
     line = f"{policy(torch.ones(1, 3)).tolist()} {{'version': 2}}"
     assert run_script(tmp_path, COLLEAGUE).splitlines() == [line, line]
+
+
+class Averaged(nn.Linear):
+    _version = 3
+
+    def _save_to_state_dict(self, destination, prefix, keep_vars):
+        destination[f"{prefix}weight"] = self.weight.detach() / 2
+
+
+def test_a_class_that_is_not_imported_is_known_from_the_snapshot(tmp_path, monkeypatch):
+    class Local(Averaged):
+        pass
+
+    snapshot.save({"named": Averaged(2, 2), "local": Local(2, 2)}, tmp_path / "s")
+    monkeypatch.delitem(sys.modules, __name__)
+    for select in ("named", "local"):
+        with pytest.raises(snapshot.RestoreError, match=r"defines _save_to_state_dict\(\)"):
+            snapshot.state_dict(tmp_path / "s", select)
+        with pytest.warns(snapshot.SnapshotWarning, match="only the plain"):
+            plain = snapshot.state_dict(tmp_path / "s", select, strict=False)
+        assert plain._metadata[""] == {"version": 3}

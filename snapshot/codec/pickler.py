@@ -327,7 +327,8 @@ class Pickler(pickle.Pickler):
         declaration, attributes = declaration_of(type(obj)), modules.capture(obj)
         self.header.in_place = declaration.version
         self.header.attributes[IN_PLACE] = always_set(type(obj))
-        self._note_module_class(IN_PLACE, type(obj))
+        # Ray's subclass overrides every method.
+        self._note_module_class(IN_PLACE, actor_classes.base_of(type(obj)) or type(obj))
         self.dropped.compare(obj, attributes)
         saved: tuple[Any, ...] = (declaration.version, attributes)
         if instances.container_base(obj) is not None:

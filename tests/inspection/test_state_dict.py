@@ -342,3 +342,19 @@ def test_a_class_that_is_not_imported_is_known_from_the_snapshot(tmp_path, monke
         with pytest.warns(snapshot.SnapshotWarning, match="only the plain"):
             plain = snapshot.state_dict(tmp_path / "s", select, strict=False)
         assert plain._metadata[""] == {"version": 3}
+
+
+@pytest.mark.slow
+def test_an_actor_that_is_a_module_has_no_overrides_of_rays(no_cluster, tmp_path):
+    """In a script, since Ray cannot pickle such a class once torch has compiled anything."""
+    script = """
+        import ray, snapshot, torch
+        ray.init(address="local", include_dashboard=False)
+        class Net(torch.nn.Linear):
+            _version = 4
+        snapshot.save([wrap(Net).remote(2, 1) for wrap in (ray.remote, snapshot.actor)], "saved")
+    """
+    run_script(tmp_path, script)
+    for select in ("[0]", "[1]"):
+        weights = snapshot.state_dict(tmp_path / "saved", select)
+        assert list(weights) == ["weight", "bias"] and weights._metadata[""] == {"version": 4}

@@ -70,7 +70,7 @@ class Store:
         if rule := self._retention.keep_best:
             self._open.run.ranking = rule[0], str(rule[-1])
         warn_if_hiding(
-            path, "store", "To go on from that snapshot, use the store's rewind or fork."
+            path, "store", "To continue from that snapshot, use the store's rewind or fork."
         )
 
     def save(

@@ -120,7 +120,7 @@ class SameNamedClasses:
             if is_as_close and form.transient != best.transient:
                 raise RestoreError(
                     f"{node.path or ROOT} was saved with transient={sorted(saved.transient)}. Of "
-                    f"today's actor classes of {node.class_name}, one has {sorted(best.transient)} "
+                    f"the actor classes of {node.class_name}, one has {sorted(best.transient)} "
                     f"and one {sorted(form.transient)}: let the right one keep more of the old list"
                 )
         return self._by_form[best]

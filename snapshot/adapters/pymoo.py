@@ -14,7 +14,7 @@ def _search(algorithm: Any) -> str | None:
     if getattr(vars(algorithm).get("es"), "gi_frame", None) is None:
         return None
     return (
-        "its search is a running Python generator, so a loaded one cannot go on: use ask() and "
+        "its search is a running Python generator, so a loaded one cannot continue: use ask() and "
         "tell() of cma.CMAEvolutionStrategy, which is exact"
     )
 

@@ -67,7 +67,7 @@ def _get_subprocess_state(envs: Any) -> Attributes:
     if envs.waiting:
         raise registry.Refusal("step_async() is unanswered: call step_wait() before the save")
     if not all(process.is_alive() for process in envs.processes):
-        raise registry.Refusal("the process of one of its environments has died: make it anew")
+        raise registry.Refusal("the process of one of its environments has died: create it again")
     _check_worker()
     return {
         **state,

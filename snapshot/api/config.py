@@ -18,7 +18,7 @@ Changes = dict[str, tuple[Any, Any]]
 OnChange = str | Callable[[Any, Changes], object]
 
 _REMEDY = (
-    "Give it the saved values, or another store. To go on all the same, pass on_change= a "
+    "Give it the saved values, or another store. To continue all the same, pass on_change= a "
     'function that applies the changes, or "keep"'
 )
 
@@ -63,7 +63,9 @@ class Config:
             self._on_change(run, dict(self.changes))
             return
         if self.changes:
-            verdict = "The run goes on with its saved state, and the saved config stays on record."
+            verdict = (
+                "The run continues with its saved state, and the saved config stays on record."
+            )
             warnings.warn(f"{self._report()}\n{verdict}", SnapshotWarning, stacklevel=4)
         if self._saved is not None and (self.changes or self.record is None):
             self.record = dict(self._saved)

@@ -178,7 +178,7 @@ def _with_remedy(problem: Problem) -> Problem:
     if not (name := _variable_of(problem)):
         return problem
     _, *rest = paths.parse(problem.path)
-    remedy = f"if the script makes {name} anew, pass exclude=[{name!r}] to store.range"
+    remedy = f"if the script recreates {name}, pass exclude=[{name!r}] to store.range"
     reason = (
         f"{problem.reason}; or, {remedy}"
         if rest

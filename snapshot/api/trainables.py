@@ -80,7 +80,7 @@ def _warn(
     if keys:
         warnings.warn(
             f"this {type(target).__name__} has taken a state that was trained under another "
-            f"config, and may go on with the old values\n{config_text.table(keys, old, new)}\n"
+            f"config, and may continue with the old values\n{config_text.table(keys, old, new)}\n"
             f"{remedy}, which applies the trial's config after each load.",
             SnapshotWarning,
             stacklevel=2,

@@ -61,7 +61,7 @@ def explain(obj: object, error: Exception) -> str:
     if isinstance(error, Refusal):
         return message_of(error)
     if not (isinstance(error, TypeError) and message_of(error).startswith("cannot pickle")):
-        return f"{describe(error)}; mend that, or {_GENERAL}"
+        return f"{describe(error)}; fix that, or {_GENERAL}"
     # Not `isinstance`, which asks the value for its `__class__`. A dead proxy raises then.
     if type(obj) is CoroutineType:
         return _AWAIT

@@ -165,7 +165,7 @@ def _changed(path: str, saved: object, today: object) -> Notice:
     outcome = (
         "which is used: the loop never changed it"
         if _is_scalar(today)
-        else "but the saved one is used: to use today's, exclude it"
+        else "but the saved one is used: to use the new one, exclude it"
     )
     reason = f"was {reprlib.repr(saved)} and is now {reprlib.repr(today)}, {outcome}"
     return Notice(path, "", reason, CHANGED_CONSTANT)

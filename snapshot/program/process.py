@@ -98,7 +98,7 @@ def take_on(record: Record, map_location: Any, path: str = "") -> AppliedSetting
     values = settings.relocated(record.get("values", {}), map_location)
     notices = []
     if failed := settings.apply(values) + registered.restore(record.get("registered", ())):
-        reason = f"goes on without {'; '.join(failed)}. Results may differ from an unbroken run's"
+        reason = f"continues without {'; '.join(failed)}. Results may differ from an unbroken run's"
         notices.append(Notice(path, "", reason, "setting-not-restored"))
     threads, cpus = values.get(settings.THREADS, 0), settings.cpu_count()
     if cpus < min(threads, record.get("cpus", 0)):

@@ -104,7 +104,8 @@ class Destination:
             else:
                 notices.append(
                     notice(
-                        name, "is not restored: today's code has no such owner. Give it renames="
+                        name,
+                        "is not restored: the current code has no such owner. Give it renames=",
                     )
                 )
         self.homeless = {}

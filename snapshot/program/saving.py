@@ -129,5 +129,5 @@ def _unsaved(name: ProgramName, why: str) -> Notice:
         name,
         f"has changed and holds a {kind} that cannot be saved there, so no state of "
         f"{name.owner.partition('@')[0]} is saved. Move it into the saved object, or call "
-        f"snapshot.exclude_state({str(name)!r}) if the program makes it anew",
+        f"snapshot.exclude_state({str(name)!r}) if the program recreates it",
     )

@@ -54,7 +54,7 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
         raise listing.no_snapshot()
     verdict = (
         f"{listing.backend.locate()} holds no whole snapshot. `snapshot repair` says which of its "
-        "values are left. To start afresh, move it away."
+        "values are left. To start over, move it away."
     )
     raise CorruptError(_report(damage, verdict))
 

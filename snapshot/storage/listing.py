@@ -106,7 +106,7 @@ class SnapshotListing:
         if not self.newest_id() and self.was_used():
             return CorruptError(
                 f"{location} is damaged: it has held snapshots, but every manifest under "
-                f"{file_names.MANIFESTS}/ is missing. To start afresh, move it away."
+                f"{file_names.MANIFESTS}/ is missing. To start over, move it away."
             )
         return FileNotFoundError(errno.ENOENT, f"No snapshot{which} in this store", location)
 

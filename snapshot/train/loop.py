@@ -29,7 +29,7 @@ from snapshot.train.agreement import Agreement
 
 T = TypeVar("T")
 
-_ANEW = "To begin anew, give RunConfig another name"
+_ANEW = "To start over, give RunConfig another name"
 
 
 @dataclass

@@ -93,7 +93,7 @@ class TrialRun(Run):
             rows = config_text.table(keys, source.catalog.loop[_CONFIG], self.trial_config)
             raise RestoreError(
                 "this trial's config differs from that of its checkpoint, as after an exploit, and "
-                f"it would go on with the old values\n{rows}\n{remedy}"
+                f"it would continue with the old values\n{rows}\n{remedy}"
             )
 
     def load(

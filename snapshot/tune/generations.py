@@ -174,7 +174,7 @@ class GenerationLog:
                 return None
             raise RestoreError(
                 f"{path} cannot be read ({error!r}): resume with the code and the versions that "
-                "wrote it, or delete it to start every trial anew"
+                "wrote it, or delete it to start every trial again"
             ) from error
         return record if record["token"] == self._token else None
 
@@ -186,7 +186,7 @@ class GenerationLog:
         self._copy_tunes_state(self._folder, self._experiment)
         raise RestoreError(
             f"Tune could not read its own state in {self._experiment}, and would have started "
-            "anew. An earlier copy has been put in its place: call Tuner.restore again"
+            "over. An earlier copy has been put in its place: call Tuner.restore again"
         )
 
     def _copy_tunes_state(self, source: str, target: str) -> None:

@@ -86,5 +86,5 @@ def test_instances_load_once_their_class_has_become_an_actors(path):
     renames = {f"{__name__}:Beside": Plain}
     assert type(snapshot.load(path, renames=renames)) is Plain.__ray_actor_class__
     snapshot.save(Former(), path)
-    with pytest.raises(snapshot.RestoreError, match=r"(?s)match today's code.*older version 1"):
+    with pytest.raises(snapshot.RestoreError, match=r"(?s)match the current code.*older version 1"):
         snapshot.load(path, renames={f"{__name__}:Former": Plain})

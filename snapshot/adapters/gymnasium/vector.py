@@ -46,7 +46,7 @@ def _get_async_state(envs: Any) -> Attributes:
         call = envs._state.value
         raise registry.Refusal(f"{call}_async() is unanswered: call {call}_wait() before the save")
     if not all(process.is_alive() for process in envs.processes):
-        raise registry.Refusal("the process of one of its environments has died: make it anew")
+        raise registry.Refusal("the process of one of its environments has died: create it again")
     _check_worker(envs.worker)
     return {**state, "processes": _LOOP.capture(envs.parent_pipes)}
 

@@ -231,4 +231,4 @@ def _missing(faults: Iterable[tuple[str, str]]) -> RestoreError:
     subject = (
         "1 name in the snapshot does" if len(rows) == 1 else f"{len(rows)} names in the snapshot do"
     )
-    return RestoreError(f"{subject} not match today's code\n{tabulate(rows)}\n{_MEND}")
+    return RestoreError(f"{subject} not match the current code\n{tabulate(rows)}\n{_MEND}")

@@ -294,7 +294,7 @@ class TensorBuilder:
         if generator.device.type == torch.device(device).type:
             return generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
         warnings.warn(
-            f"a generator of {device} cannot go on with its stream on {generator.device}: "
+            f"a generator of {device} cannot continue its stream on {generator.device}: "
             "it is seeded from its saved state instead",
             SnapshotWarning,
             stacklevel=2,

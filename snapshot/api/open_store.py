@@ -157,6 +157,13 @@ class OpenStore:
                 f"{self.path} has had snapshots, and this is not an object that was loaded from "
                 "them: get it from load_or() or load(), or pass start= to say where to begin"
             )
+        if position.is_mid_step:
+            reason = (
+                f"has had a loop that was left inside step {position.step}, and this loop runs "
+                "that step again on whatever it has changed: load the object again, or say with "
+                "start= where to begin"
+            )
+            self.run.notify([Notice(self.path, "", reason, "uncertain-step")])
         if own is None:
             inside = positions.inside(obj, self.path)
             if others and not inside and loaded is None:

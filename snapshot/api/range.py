@@ -7,7 +7,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from snapshot.api import loop_form
+from snapshot.api import loop_form, reruns
 from snapshot.api.config import Config
 from snapshot.api.load import load_source
 from snapshot.api.loop import Loop, LoopOptions
@@ -61,19 +61,25 @@ def numbers(
         store.run.notify(loop_form.of_first_step(frame))
         state = FrameState(store.run, frame, exclude, identity)
         if store.settled().is_empty():
+            store.run.notify(reruns.at_new_run(store.path, frame))
             process.note_set_up()
             position = store.begin_anew()
         else:
             _, position = store.resume(for_load, partial(state.resume, config))
+            store.run.notify(reruns.at_resume(store.path, frame, state.restored))
         position.step = first = max(span.start, position.step)
         position.config = config.record
         if first < span.stop:
             state.check(for_load.timeout)
         saving = Loop(store, position, span.stop, for_steps, state.root, state.read, state.attempt)
-        for number in saving.steps():
-            yield number
-            if number == first and number + 1 < span.stop:
-                state.check(for_load.timeout)  # The first step has made more variables.
+        try:
+            for number in saving.steps():
+                yield number
+                if number == first and number + 1 < span.stop:
+                    state.check(for_load.timeout)  # The first step has made more variables.
+        finally:
+            if position.is_mid_step or position.step:
+                reruns.note_end(store.path, frame, state.names, position.step)
 
     store.run.notify(loop_form.of_call(frame))
     generator = loop(frame)
@@ -90,15 +96,17 @@ class FrameState:
         baseline = run.baseline or run.take_baseline(frame, variables_are_saved=True)
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
-        self._data_names = frozenset(data)
+        self.names = frozenset(data)
         self._constants, self._replaced = Constants(data), replaced.Replaced(data)
         self._rebound = ReboundCode(frame, self._code)
         self._destination = Destination()
+        self.restored: list[str] = []
+        """After a resume, the variables that it has overwritten."""
         self.notify, self.read = run.notify, self._variables.read
 
     def root(self) -> dict[str, Any]:
         """For the save that follows."""
-        self._rebound.update(self._variables.code(), self._data_names)
+        self._rebound.update(self._variables.code(), self.names)
         self.notify(self._rebound.notices)
         variables = self._variables.read() | self._rebound.values
         self._run.loop_record = {
@@ -149,6 +157,8 @@ class FrameState:
         self._run.keep_constants(record, config)
         config.apply(variables)
         self._variables.write(variables, self._rebound.restored(variables, record))
+        saved = set(record["variables"]) - set(record["constants"])
+        self.restored = [name for name in self._variables.read() if name in saved]
         self._replaced = replaced.Replaced(self._variables.read(), record.get("replaced", ()))
         destination, self._destination = self._destination, Destination()
         self.notify(notices + destination.settle_homeless())

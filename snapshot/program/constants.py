@@ -163,7 +163,7 @@ def _is_same(one: Any, other: Any) -> bool:
 
 def _changed(path: str, saved: object, today: object) -> Notice:
     outcome = (
-        "which is used: the loop never changed it"
+        "and the new value is used, since the loop never changed it"
         if _is_scalar(today)
         else "but the saved one is used: to use the new one, exclude it"
     )

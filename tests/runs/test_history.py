@@ -96,7 +96,7 @@ def test_a_look_at_an_old_snapshot_moves_nothing(store):
     old = store.load(30)
     for _ in range(20):  # Each new dict may have the address of the one that was just dropped.
         assert len(store.load(20)["done"]) == 20
-        assert next(store.steps({"run": run}, 81)) == 80
+        assert list(store.steps({"run": run}, 80)) == []
     run["opponent"] = old
     assert go(store, run, 90) == list(range(80, 90))
     assert steps_of(store, abandoned=True) == steps_of(store) == list(range(10, 100, 10))
@@ -110,7 +110,7 @@ def test_a_loop_over_something_that_only_holds_a_loaded_object_is_advised(store)
 
 def test_a_loop_over_members_of_an_older_snapshot_is_advised(store):
     run, old = store.load_or(new), store.load(30)
-    assert next(store.steps(lambda: [run["done"], old["weights"]], 90)) == 80  # An old opponent.
+    assert not list(store.steps(lambda: [run["done"], old["weights"]], 80))  # An old opponent.
     with pytest.warns(snapshot.SnapshotAdvice, match="uncertain-step.*loaded at step 30.*step 80"):
         store.steps(lambda: {"weights": old["weights"]}, 90)
 

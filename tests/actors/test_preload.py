@@ -103,3 +103,42 @@ def test_two_nodes_a_restart_and_an_actor_that_rules_it_out(tmp_path):
     pids = {pid for each in resumed["processes"] + resumed["later"] for pid in each.values() if pid}
     while any(map(is_running, pids)):
         time.sleep(0.1)
+
+
+SURROUNDINGS = """
+import logging, os, sys
+logging.basicConfig(filename="log", level="INFO")
+os.environ.pop("OMP_NUM_THREADS", None)
+import ray, snapshot
+ray.init(address="local", num_cpus=4, include_dashboard=False)
+
+@snapshot.actor(num_cpus=2, runtime_env={"env_vars": {"OPENBLAS_NUM_THREADS": "1"}})
+class Solver:
+    def report(self):
+        import numpy, threadpoolctl
+        pools = [each for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+        parent = open(f"/proc/{os.getppid()}/cmdline").read()
+        return pools[0]["num_threads"], "server.py" in parent
+
+def report(**options):
+    print(ray.get(snapshot.load("saved", preload=True, **options).report.remote()))
+
+solver = Solver.remote()
+print(ray.get(solver.report.remote()))
+snapshot.save(solver, "saved")
+report()
+snapshot.load("saved", preload=True, into=solver)
+os.makedirs("patched/gymnasium")
+open("patched/gymnasium/__init__.py", "w").close()
+sys.path.insert(0, "patched")
+report()
+"""
+
+
+@pytest.mark.slow
+def test_a_librarys_own_thread_count_a_live_actor_and_a_patched_library(tmp_path):
+    printed = run_script(tmp_path, SURROUNDINGS).splitlines()[-3:]
+    assert printed == ["(1, False)", "(1, True)", "(1, False)"]
+    log = (tmp_path / "log").read_text()
+    assert "1 actor had been started before the load" in log
+    assert "without preloading: the program has its own copy of the installed gymnasium\n" in log

@@ -33,6 +33,16 @@ def test_untouched_zeros_take_no_memory_after_a_load(tmp_path, compress):
     assert snapshot.load(tmp_path / "s", into=live)[0].sum() == 7 * MIB
 
 
+def test_zeros_between_scattered_rows_take_no_memory_either(tmp_path):
+    buffer = np.zeros(256 * MIB, np.uint8)
+    buffer[:: 2 * MIB] = 7
+    snapshot.save(buffer, tmp_path / "s")
+    before = resident()
+    loaded = snapshot.load(tmp_path / "s")
+    assert resident() - before < 48 * MIB
+    assert np.array_equal(loaded, buffer)
+
+
 def test_a_small_part_reuses_its_chunks_without_reading_a_large_parts_table(local, monkeypatch):
     store, small = local.store(), [noise(100 * KIB)]
     large = [noise(KIB)] * 20_000

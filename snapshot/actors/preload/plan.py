@@ -6,8 +6,10 @@ import secrets
 import shlex
 import sys
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
+from snapshot.actors.preload.shadowing import shadowed
 from snapshot.core.amounts import counted
 from snapshot.core.catalog import Node
 from snapshot.core.log import log
@@ -29,9 +31,14 @@ class Preloading:
         self._token, self._job = secrets.token_hex(8), this_worker.job_runtime_env()
         self._passed_over: dict[str, list[str]] = {}
 
+    @cached_property
+    def _shadowing(self) -> str | None:
+        names = ", ".join(shadowed())
+        return f"the program has its own copy of the installed {names}" if names else None
+
     def options(self, node: Node, cls: object, options: dict[str, Any]) -> dict[str, Any]:
         own = dict(options.get("runtime_env") or {})
-        if reason := _objection(node, cls, options, self._job | own):
+        if reason := _objection(node, cls, options, self._job | own) or self._shadowing:
             self._passed_over.setdefault(reason, []).append(node.path)
             return options
         modules = ",".join(n for n in PRELOADABLE if n in _libraries(node))
@@ -39,7 +46,14 @@ class Preloading:
         command = shlex.join(["sh", "-c", _SHELL, _NAME, *launch])
         return {**options, "runtime_env": {**own, "py_executable": command}}
 
-    def report(self) -> None:
+    def report(self, refilled: int) -> None:
+        """`refilled` counts the live actors that the load keeps."""
+        if refilled:
+            log.info(
+                "%s had been started before the load, without preloading: to preload, create them "
+                "in the function that load_or takes",
+                counted(refilled, "actor"),
+            )
         for reason, paths in self._passed_over.items():
             which = f"{counted(len(paths), 'actor')}, such as {paths[0] or 'the root'},"
             log.info("starting %s without preloading: %s", which, reason)

@@ -21,6 +21,11 @@ from importlib.util import find_spec
 from typing import Any
 
 _THREADS = "OMP_NUM_THREADS"
+_OWN_VARIABLES = {
+    "openblas": ("OPENBLAS_NUM_THREADS", "OPENBLAS_DEFAULT_NUM_THREADS", "GOTO_NUM_THREADS"),
+    "mkl": ("MKL_NUM_THREADS",),
+    "blis": ("BLIS_NUM_THREADS",),
+}
 _PR_SET_PDEATHSIG = 1
 _OWN_MODULES = ("snapshot.actors.decorator", "snapshot.actors.restore.agent")
 
@@ -110,11 +115,22 @@ def _size_thread_pools_when_ray_does() -> None:
             if name == _THREADS:
                 self.__class__ = plain
                 if (count := min(int(value), len(os.sched_getaffinity(0)))) > 1:
-                    importlib.import_module("threadpoolctl").threadpool_limits(count)
-                    if torch := sys.modules.get("torch"):
-                        torch.set_num_threads(count)
+                    _size_thread_pools(count)
 
     os.environ.__class__ = Watching
+
+
+def _size_thread_pools(count: int) -> None:
+    """A library's own variable wins, as it would at an import."""
+    fixed = {api for api, names in _OWN_VARIABLES.items() if any(map(os.environ.get, names))}
+    if torch := sys.modules.get("torch"):
+        if "mkl" in fixed:  # torch sizes its OpenMP pool by MKL's variable.
+            fixed.add("openmp")
+        else:
+            torch.set_num_threads(count)
+    for pool in importlib.import_module("threadpoolctl").ThreadpoolController().lib_controllers:
+        if pool.internal_api not in fixed:
+            pool.set_num_threads(count)
 
 
 def main(descriptor: str, path: str, modules: str) -> None:

@@ -152,7 +152,8 @@ class Restore:
             self.built[number] = constructor.start_empty(self.code.classes[number], options)
             started.append(self.built[number])
         if preloading:
-            preloading.report()
+            is_rollback = self.destination.survivors is not None
+            preloading.report(0 if is_rollback else len(chosen.keys() & self._kept))
 
     def _join_callers_group(self, groups: set[int], chosen: dict[int, dict[str, Any]]) -> set[int]:
         if self.source.locator is None:  # A clone lives beside its original.

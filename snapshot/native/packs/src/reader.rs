@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::codec::Decoder;
 use crate::{CHUNK_BYTES, Chunk, Codec, Error, Fault, Hash, Result, Source, Table, Tick, hash};
-use crate::{parallel, patch};
+use crate::{parallel, patch, window};
 
 /// Decoded bytes in a task. Two threads rarely fault in the same huge page at this size.
 const TASK_BYTES: usize = 8 << 20;
@@ -53,7 +53,11 @@ pub fn read<S: Source>(
         let end = start
             .checked_add(target.len() as u64)
             .filter(|&end| end <= table.total());
-        for (entries, first) in table.covering(start..end.ok_or(Error::OutOfRange)?) {
+        let range = start..end.ok_or(Error::OutOfRange)?;
+        if is_zeroed && is_sparse(table.covering(range.clone()).map(|(entries, _)| entries)) {
+            window::advise(target, false);
+        }
+        for (entries, first) in table.covering(range) {
             let (chunk, patch) = match entries {
                 [chunk] => (chunk, None),
                 [base, patch] if base.len == patch.len => (base, Some(patch)),
@@ -62,7 +66,7 @@ pub fn read<S: Source>(
             let skip = start.saturating_sub(first) as usize;
             let len = target.len().min(chunk.len as usize - skip);
             let (head, rest) = target.split_at_mut(len);
-            let is_there = is_zeroed && patch.is_none() && chunk.hash == *ZEROS;
+            let is_there = is_zeroed && is_zeros(entries);
             pieces.push(Piece {
                 chunk,
                 patch,
@@ -75,6 +79,21 @@ pub fn read<S: Source>(
     fill(source, &mut pieces, threads, tick)?;
     pieces.retain_mut(|piece| piece.patch.map(|patch| piece.chunk = patch).is_some());
     fill(source, &mut pieces, threads, tick)
+}
+
+fn is_zeros(entries: &[Chunk]) -> bool {
+    matches!(entries, [chunk] if chunk.hash == *ZEROS)
+}
+
+/// Whether huge pages would waste much memory: each run of zeros may lose one at its ends.
+fn is_sparse<'a>(chunks: impl Iterator<Item = &'a [Chunk]>) -> bool {
+    let (mut filled, mut gaps, mut in_gap) = (0, 0, false);
+    for is_zeros in chunks.map(is_zeros) {
+        filled += usize::from(!is_zeros);
+        gaps += usize::from(is_zeros && !in_gap);
+        in_gap = is_zeros;
+    }
+    gaps > 1 && 4 * gaps * window::HUGE_PAGE > filled * CHUNK_BYTES
 }
 
 /// Reads and checks each stored chunk once.

@@ -16,6 +16,7 @@ use crate::{CHUNK_BYTES, Chunk, Error, Hash, Result, hash, nontemporal};
 pub(crate) const WINDOW_BYTES: usize = 4 << 20;
 pub(crate) const SECTOR_BYTES: usize = 512;
 const PAGE_BYTES: usize = 4096;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Room for a lead and for parity. Linux aligns a mapping to huge pages only if its length is a
 /// multiple of them, and of the last one only a few small pages are ever touched.
 const MAPPED_BYTES: usize = WINDOW_BYTES + (2 << 20);
@@ -33,10 +34,9 @@ pub fn advise_huge_pages<T>(memory: &[T]) {
     advise(memory, true);
 }
 
-fn advise<T>(memory: &[T], huge: bool) {
+pub(crate) fn advise<T>(memory: &[T], huge: bool) {
     #[cfg(target_os = "linux")]
     {
-        const HUGE_PAGE: usize = 2 << 20;
         let range = memory.as_ptr_range();
         let start = (range.start as usize).next_multiple_of(HUGE_PAGE);
         let end = range.end as usize / HUGE_PAGE * HUGE_PAGE;

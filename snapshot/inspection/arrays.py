@@ -81,6 +81,25 @@ def read_part(layout: Layout, indices: Sequence[int | None]) -> np.ndarray:
         return _signed(array, layout.flags).astype(native_dtype(layout), copy=False)
 
 
+def read_span(vector: Layout, start: int, stop: int) -> np.ndarray:
+    """As `read(vector)[start:stop]`. Reads only that span."""
+    with vector.part.explaining():
+        if not 0 <= start <= stop <= vector.shape[0]:
+            raise ValueError("a row lies outside its column")
+        place = _Place.of(vector)
+        (stride,) = place.strides or [place.dtype.itemsize]
+        layout, offset = replace(vector, shape=(stop - start,)), place.offset + start * stride
+        array = replace(place, layout=layout, offset=offset).read()
+        return array.astype(native_dtype(vector), copy=False)
+
+
+def listed(array: np.ndarray) -> Any:
+    """As Python's own values, and times as text."""
+    # `tolist` would give nanoseconds as bare integers, and leave a long double as numpy's.
+    wanted = {"M": str, "m": str, "f": float, "c": complex}.get(array.dtype.kind, array.dtype)
+    return array.astype(wanted, copy=False).tolist()
+
+
 def of_scalar(stored: Dtype, data: bytes) -> np.ndarray | None:
     """A numpy scalar as an array of no dimensions, if its bytes are all that there is to it."""
     dtype = numpy_dtype(stored)

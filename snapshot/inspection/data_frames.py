@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from snapshot.inspection.model import Description, Layout
+from snapshot.inspection.streams import ParsedStream, is_a
+from snapshot.inspection.type_names import text_of, type_name_of
 
 
 def row(matrix: Description, number: int) -> tuple[Layout, list[Any]]:
@@ -28,3 +30,11 @@ def joined(chunks: Sequence[Description]) -> Layout | None:
         return None
     length = sum(each.shape[0] for each in layouts)
     return Layout(first.part, first.dtype, (length,), chunks=layouts)
+
+
+def arrow_type(part: ParsedStream, state: Any) -> str:
+    """From the state of an Arrow array. Its buffers do not tell text from bytes."""
+    for key, kind in part.entries(state) if is_a(state, "dict") else ():
+        if key == "type" and type_name_of(part, kind) == "pyarrow.lib.type_for_alias":
+            return text_of(part.arguments(kind)[0])
+    return ""

@@ -23,7 +23,7 @@ def keyed(part: ParsedStream, entries: Iterable[tuple[Any, Any]]) -> dict[str, A
     repeats: dict[str, int] = {}
     for key, value in entries:
         short = type(key) is str and len(key) < _SHORT
-        step = f"[{key!r}]" if short else paths.item(_plain_key(part, key))
+        step = f"[{key!r}]" if short else paths.item(plain_key(part, key))
         if step in members:
             repeats[step] = repeats.get(step, 1) + 1
             step = f"[<{step[1:-1].strip('<>')} {repeats[step]}>]"
@@ -31,7 +31,7 @@ def keyed(part: ParsedStream, entries: Iterable[tuple[Any, Any]]) -> dict[str, A
     return members
 
 
-def _plain_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> Any:
+def plain_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> Any:
     """A value that `paths` spells as it would the key that this term stands for."""
     if constructor_of(key) == "scalar":
         key = number_of(part, key)
@@ -40,7 +40,7 @@ def _plain_key(part: ParsedStream, key: Any, depth: int = _KEY_DEPTH) -> Any:
     elif constructor_of(key) == "program_name":
         key = str(ProgramName(*map(text_of, part.arguments(key))))
     if is_a(key, "tuple") and depth:
-        return tuple(_plain_key(part, item, depth - 1) for item in part.items(key))
+        return tuple(plain_key(part, item, depth - 1) for item in part.items(key))
     if constructor_of(key) == "named" and "." in (name := part.arguments(key)[0].partition(":")[2]):
         key = paths.Spelled(".".join(name.split(".")[-2:]))  # A member of an enum.
     elif type(key) is Term:

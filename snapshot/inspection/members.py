@@ -222,6 +222,7 @@ class _Describer:
                 made.contents = made.contents or inner.contents
                 made.member_dicts |= inner.member_dicts
                 made.is_by_column |= inner.is_by_column
+                made.arrow_type = made.arrow_type or inner.arrow_type
                 return
         self._name([("__state__", state)])
 
@@ -316,6 +317,7 @@ class _Describer:
     def shown(self, value: Any, attributes: Any, chunks: Any, columns: Any) -> None:
         part, made = self._part, self._made
         chunks, made.is_by_column = part.items(chunks), True
+        made.arrow_type = data_frames.arrow_type(part, value)
         if len(chunks) == 1:
             self._take(chunks[0], as_attributes=False)
         elif chunks and (whole := data_frames.joined([self._inner(each) for each in chunks])):

@@ -111,6 +111,8 @@ class Description:
     """For a torch module, the terms of `_modules`, `_parameters` and `_buffers`, by name."""
     is_by_column: bool = False
     """Whether its members are those that a data frame shows, in place of its real ones."""
+    arrow_type: str = ""
+    """For a column that Arrow holds, its type if that has no parameters, such as `string`."""
 
     @property
     def is_module(self) -> bool:

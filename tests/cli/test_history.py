@@ -5,6 +5,7 @@ import math
 import sys
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 import snapshot
@@ -46,6 +47,15 @@ def test_a_table_a_file_and_json(run, league, tmp_path):
     assert run("history", league, "--csv", "-").out.split()[:2] == ["step,eval/loss", "0,1.0"]
     rows = run("history", league, "players[*].score", "--json").json
     assert [row["players[*].score"] for row in rows] == [[-1.5], [2, "NaN"], [hex(10**5000)]]
+
+
+def test_a_series_keeps_a_column_for_each_label(run, tmp_path):
+    store, elo = snapshot.Store(tmp_path), pd.Series({"ada": 1, "bob": 2})
+    for ascending in (True, False):
+        store.save({"elo": elo.sort_values(ascending=ascending)})
+    for path in ("elo", "elo[*]"):
+        shown = run("history", tmp_path, path, "--csv", "-").out.split()
+        assert shown == ["step,elo['ada'],elo['bob']", "0,1,2", "1,1,2"]
 
 
 def test_a_chart_has_a_panel_for_each_path(run, league, tmp_path):

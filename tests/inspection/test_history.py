@@ -78,6 +78,7 @@ def values(tmp_path_factory):
         ("matrix", [[0, 3], [1, 4], [2, 5]]),
         ("matrix[*][1]", [3, 4, 5]),
         ("matrix[-1]", [2, 5]),
+        ("matrix[-1,0]", 2),
         ("masked", [1, None]),
         ("masked[1]", None),
         ("times[0]", "2020-01-02"),
@@ -240,9 +241,98 @@ def test_actors_refs_and_tensors_are_read_without_ray_torch_or_their_code(tmp_pa
     store_of(tmp_path / "store", state)
     reading = """
         import sys, snapshot
-        paths = "solvers[*].peer", "ref[*]", "layers[*].weight", "frame.wins"
+        paths = "solvers[*].peer", "ref[*]", "layers[*].weight", "frame.wins[*]"
         print(list(snapshot.Store("store").history(*paths)[0].values()))
         print({"ray", "torch", "pandas", "tests"} & sys.modules.keys())
     """
     assert run_script(tmp_path, reading) == "[0, [0.0, 1.0], [1.5], [[0.5]], [1, None]]\nset()\n"
     assert not (tmp_path / "sprung").exists()
+
+
+@pytest.fixture(scope="module")
+def frames(tmp_path_factory):
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+    frame = pd.DataFrame(
+        {
+            "score": [10.0, 99.0, 50.0],
+            "name": ["a", None, "é"],
+            "kind": pd.Categorical(["u", None, "v"]),
+            "wins": pd.array([1, None, 3], "int64[pyarrow]"),
+            "note": pd.array(["x", None, "z"], "string[python]"),
+            "agent": [Box(age=n) for n in range(3)],
+        }
+    )
+    state = Box(
+        df=frame.sort_values("score", ascending=False),
+        elo=pd.Series({"name": 1.0, "ada": 2.0}).sort_values(ascending=False),
+        tail=frame.name[1:],
+        twice=pd.concat([frame.name, frame.name]),
+        pairs=pd.Series({("b", 1): 5, ("a", 2): 6}),
+        kinds=frame.groupby("kind").score.sum(),
+        daily=pd.Series([1, 2], pd.date_range("2020", periods=2, tz="Asia/Tokyo")),
+        long=pd.Series(np.arange(200_000))[::-1],
+        spans=pd.DataFrame({"span": pd.interval_range(0, 2)}),
+        table=pa.table({"raw": [b"a", None], "day": [datetime.date.min] * 2, "n": [[1], []]}),
+        polars=pl.DataFrame({"n": [4, 5], "e": pl.Series(["y", "x"], dtype=pl.Enum(["x", "y"]))}),
+    )
+    return store_of(tmp_path_factory.mktemp("frames"), state)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("df['score'][0]", 10.0),
+        ("df.score", {1: 99.0, 2: 50.0, 0: 10.0}),
+        ("df.score[*]", [99.0, 50.0, 10.0]),
+        ("df.score.iloc[0]", 99.0),
+        ("df.score.index", [1, 2, 0]),
+        ("df['name']", {1: None, 2: "é", 0: "a"}),
+        ("df.kind", {1: None, 2: "v", 0: "u"}),
+        ("df.kind[2]", "v"),
+        ("df.wins[*]", [None, 3, 1]),
+        ("df.note[*]", [None, "z", "x"]),
+        ("df.agent[0].age", 0),
+        ("elo", {"ada": 2.0, "name": 1.0}),
+        ("elo.ada", 2.0),
+        ("elo['name']", 1.0),
+        ("elo.index[-1]", "name"),
+        ("tail", {1: None, 2: "é"}),
+        ("tail[2]", "é"),
+        ("twice.iloc", ["a", None, "é"] * 2),
+        ("twice.iloc[-2]", None),
+        ("twice.iloc[3]", "a"),
+        ("pairs['a', 2]", 6),
+        ("kinds", {"u": 10.0, "v": 50.0}),
+        ("daily.iloc[*]", [1, 2]),
+        ("long[7]", 7),
+        ("table.raw", [b"a", None]),
+        ("polars", {"n": [4, 5], "e": ["y", "x"]}),
+        ("polars.n[-1]", 5),
+    ],
+)
+def test_the_rows_of_pandas_go_by_label(frames, path, expected):
+    assert repr(column(frames, path)) == repr([expected])
+
+
+@pytest.mark.parametrize(
+    ("path", "error", "said"),
+    [
+        ("df.score[-1]", KeyError, r"no row with the label \[-1\].*df\['score'\]\.iloc\[-1\]"),
+        ("elo[0]", KeyError, "no row with the label"),
+        ("twice[0]", ValueError, r"several rows with the label 0.*twice\.iloc\[0\]"),
+        ("twice[*]", ValueError, "several rows with one label"),
+        ("daily", ValueError, r"DatetimeIndex.*daily\.iloc"),
+        ("long", ValueError, "more than 100,000 values"),
+        ("spans.span", ValueError, "not plain data; snapshot.load"),
+        ("table.day", ValueError, "not plain data; snapshot.load"),
+        ("table.n", ValueError, "not plain data; snapshot.load"),
+    ],
+)
+def test_rows_that_cannot_be_named(frames, path, error, said):
+    with pytest.raises(error, match=said):
+        frames.history(path)
+    if "snapshot.load" in said:
+        assert len(frames.load(select=path)) == 2

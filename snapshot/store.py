@@ -24,7 +24,7 @@ from snapshot.core.reseeding import check_seed
 from snapshot.core.validate import whole
 from snapshot.errors import SnapshotError
 from snapshot.pipeline import branching
-from snapshot.pipeline.addresses import open_in, warn_if_hiding
+from snapshot.pipeline.addresses import check_not_a_name, open_in, warn_if_hiding
 from snapshot.pipeline.history import History
 from snapshot.pipeline.info import SnapshotInfo
 from snapshot.pipeline.repair import RepairReport, report
@@ -108,6 +108,7 @@ class Store:
         See `snapshot.load`. A loop that is given the result goes on from that snapshot.
         """
         checked = LoadOptions.of(options)
+        check_not_a_name(self.path, step)
         with self._open.at_work(), rehearsal.loading(self.path):
             return load_stored(self.path, open_in(self._open.settled(), step, id), checked)
 

@@ -15,7 +15,9 @@ from snapshot import __version__
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, MISTAKE
 from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, SnapshotWarning
+from snapshot.pipeline.addresses import stores_inside
 
+_STORES = 12
 _COMMANDS = (
     "inspect",
     "list",
@@ -110,6 +112,11 @@ def _explain(error: Exception) -> str:
     if isinstance(error, click.UsageError):
         command = error.ctx.command_path if error.ctx else "snapshot"
         return f"{error.format_message().removesuffix('.')} (see {command} --help)"
+    missing = error.filename if isinstance(error, FileNotFoundError) else None
+    if missing and (names := stores_inside(missing)):
+        more = f" and {len(names) - _STORES:,} more" if len(names) > _STORES else ""
+        listed = ", ".join(names[:_STORES]) + more
+        return f"{missing} is not a store. Name one of the stores inside it: {listed}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     expected = isinstance(error, SnapshotError | OSError | ValueError | ImportError)

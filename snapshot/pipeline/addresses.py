@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -26,7 +27,8 @@ class Best:
     """`@best:KEY`, `@best:KEY:min`, or with no key the store's own `keep_best` rule."""
 
     key: str | None = None
-    mode: str = "max"
+    mode: str | None = None
+    """By default as `keep_best` has ranked that key, or else `max`."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Address:
             return cls(whole)
         if match.re is _STEP:
             return cls(_place(match["store"]), int(match["step"]))
-        return cls(_place(match["store"]), Best(match["key"], match["mode"] or "max"))
+        return cls(_place(match["store"]), Best(match["key"], match["mode"]))
 
     def open(self) -> StoredSnapshot:
         if self.which is None:
@@ -77,6 +79,30 @@ def open_in(repository: Repository, step: int | None, id: int | None) -> StoredS
         if step is None:
             raise
         raise _with_neighbours(error, repository, step) from None
+
+
+def check_not_a_name(place: str, step: object) -> None:
+    """What follows the `@` of a name, such as `best`, is easily given in place of a step."""
+    if isinstance(step, str) and _BEST.fullmatch(name := f"{place}@{step.removeprefix('@')}"):
+        raise TypeError(
+            f"step must be an integer, not {step!r}: for the best snapshot, call "
+            f"snapshot.load({name!r})"
+        )
+
+
+def stores_inside(folder: str) -> list[str]:
+    """The names of the stores in a local folder that is not a store itself."""
+    with suppress(OSError):
+        if os.path.isdir(folder) and Repository(folder).is_empty():
+            inside = sorted(entry.path for entry in os.scandir(folder) if entry.is_dir())
+            return [os.path.basename(each) for each in inside if _is_store(each)]
+    return []
+
+
+def _is_store(folder: str) -> bool:
+    with suppress(OSError):
+        return not Repository(folder).is_empty()
+    return False
 
 
 def warn_if_hiding(path: Location, kind: str, advice: str) -> None:
@@ -127,14 +153,22 @@ def _with_neighbours(error: FileNotFoundError, repository: Repository, step: int
     return FileNotFoundError(errno.ENOENT, reason, error.filename)
 
 
+def _ranking(snapshots: Sequence[StoredSnapshot], best: Best) -> tuple[str, str] | None:
+    """The key and the mode. What `best` leaves open comes from the newest rule that fits."""
+    if best.key and best.mode:
+        return best.key, best.mode
+    recorded = filter(None, (catalog_of(each).ranking for each in reversed(snapshots)))
+    fitting = (rule for rule in recorded if best.key in (None, rule[0]))
+    return next(fitting, (best.key, "max") if best.key else None)
+
+
 def _open_best(place: str, best: Best) -> StoredSnapshot:
     """Ranks as `keep_best` does: of equals the later, and never an abandoned snapshot."""
     snapshots = [] if os.path.isfile(place) else Repository(place).list()
     if not snapshots:
         open_snapshot(place)  # It says why there is nothing.
         raise FileNotFoundError(errno.ENOENT, "Not a store with snapshots for @best to rank", place)
-    recorded = (catalog_of(each).ranking for each in reversed(snapshots))
-    ranking = (best.key, best.mode) if best.key else next(filter(None, recorded), None)
+    ranking = _ranking(snapshots, best)
     if ranking is None:
         reason = (
             "No snapshot of this store records a keep_best rule, so name the key to rank by, as "

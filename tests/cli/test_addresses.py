@@ -31,7 +31,8 @@ def test_a_step_and_the_best(place):
     for kind in (str, Path):
         assert snapshot.load(kind(f"{place.url}@20"))["step"] == 20
         assert snapshot.arrays(kind(f"{place.url}@best"))["weights"].tolist() == [1, 1]
-    assert step_at(f"{place.url}@best:eval/loss") == 0
+    assert step_at(f"{place.url}@best:eval/loss") == 10
+    assert step_at(f"{place.url}@best:eval/loss:max") == 0
     target = {"step": None, "weights": (weights := np.zeros(2, int))}
     assert snapshot.load(f"{place.url}@30", into=target) is target and weights.tolist() == [3, 3]
     with pytest.raises(FileNotFoundError, match="the nearest steps are 10 and 20"):
@@ -110,3 +111,19 @@ def test_mistakes(tmp_path):
     with pytest.raises(TypeError, match="leave out step="):
         snapshot.arrays(tmp_path / "a@10", step=20)
     assert step_at((tmp_path / "a").as_uri() + "@10") == 10
+
+
+def test_best_in_place_of_a_step(tmp_path):
+    store = fill(tmp_path / "a", losses=(1, 2, 0), keep_best=("eval/loss", 1))
+    with pytest.raises(TypeError, match=r"call snapshot\.load") as raised:
+        store.load("best")
+    assert step_at(str(raised.value).split("'")[-2]) == 10
+
+
+def test_the_folder_around_stores(run, tmp_path):
+    for name in ("b", "a"):
+        fill(tmp_path / name, losses=(1,))
+    (tmp_path / "logs").mkdir()
+    for command in ("list", "inspect", "history", "verify", "prune", "repair"):
+        assert run(command, tmp_path, status=2).err.endswith("stores inside it: a, b\n"), command
+    assert "No snapshot" in run("list", tmp_path / "logs", status=2).err

@@ -5,6 +5,7 @@ import click
 from snapshot.cli import output
 from snapshot.cli.arguments import DAMAGED, json_option, whole_store
 from snapshot.core import redirection
+from snapshot.pipeline.addresses import stores_inside
 from snapshot.pipeline.repair import report
 from snapshot.storage import Repository
 
@@ -19,6 +20,8 @@ def command(name: str, as_json: bool) -> int:
     """
     place = whole_store(name, "repair")
     redirection.check_writable(place)
+    if stores_inside(place):
+        Repository(place).open()  # It says why there is nothing.
     with output.progress("checking", None) as advance:
         found = report(Repository(place).heal(advance))
     if as_json:

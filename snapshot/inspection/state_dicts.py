@@ -15,6 +15,7 @@ from snapshot.inspection.torch_modules import TorchModule, member, members, plai
 _DEPTH = 200
 _MODULES = 200_000
 """A shared submodule counts under each of its names, and so a small snapshot can have very many."""
+_COMPILED = "_orig_mod"
 _CHECKPOINTED = "_checkpoint_wrapped_module"
 _CHECKPOINT_HOOK = (
     "torch.distributed.algorithms._checkpoint.checkpoint_wrapper."
@@ -82,13 +83,19 @@ class Keys:
             return
         if prefix:
             self.doubts.append(f"{subject} is saved as a state dict that may be of another module")
-        self.values |= {prefix + k: each for k, each in torch_modules.text_keyed(value).items()}
+        values = torch_modules.text_keyed(value)
+        unwrap = self._unwrap and len(set(map(_unwrapped, values))) == len(values)
+        if self._unwrap and not unwrap:
+            self.doubts.append(f"{subject} has keys that differ only in {_COMPILED}")
+        renamed = _unwrapped if unwrap else str
+        self.values |= {prefix + renamed(key): each for key, each in values.items()}
         saved = member(value, "_metadata")
         assert saved is not None
         for name, each in torch_modules.text_keyed(saved).items():
             plain = each.part.plain(each.term)
             if type(plain) is dict and _is_plain(plain):
-                self.metadata[(prefix + name).removesuffix(".")] = plain
+                # A wrapper comes before the module inside, which thus replaces it.
+                self.metadata[(prefix + renamed(name)).removesuffix(".")] = plain
             else:
                 self.doubts.append(f"{subject} has metadata that is not plain data")
 
@@ -147,6 +154,11 @@ def state_dict(
             made.doubts.append(f"{key} {error}")
             made.skipped.append(key)
     return made
+
+
+def _unwrapped(key: str) -> str:
+    """Not without `module`: in a saved state dict, DDP looks like any submodule of that name."""
+    return ".".join(name for name in key.split(".") if name not in (_COMPILED, _CHECKPOINTED))
 
 
 def _is_plain(value: Any) -> bool:

@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from snapshot import inspection
-from snapshot.errors import ROOT, RestoreError, SnapshotWarning
-from snapshot.inspection import torch_modules
+from snapshot.core import paths
+from snapshot.errors import ROOT, Notice, RestoreError, SnapshotWarning
+from snapshot.inspection import lookup, torch_modules
 from snapshot.inspection.state_dicts import StateDict, state_dict
 from snapshot.inspection.torch_modules import TorchModule
 from snapshot.pipeline.ranks import OtherRanks, parse
@@ -28,19 +30,38 @@ def state_dict_of(
     path = _module_path(root, select or "")
     module = inspection.describe(inspection.find(root, path)[1])
     found = state_dict(path, module, unwrap, OtherRanks(stored, others, root, path).module_of)
+    found.doubts += [
+        f"{loss.path or ROOT} {loss.reason}"
+        if isinstance(loss, Notice)
+        else f"{loss.path or ROOT} was not saved ({loss.reason})"
+        for loss in root.part.parts.catalog.all_losses
+        if _passes_through(root, loss.path, module)
+    ]
     if found.doubts:
         more = len(found.doubts) - _DOUBTS
         reasons = "; ".join(found.doubts[:_DOUBTS]) + (f"; and {more:,} more" if more > 0 else "")
-        subject = f"the state dict of {path or ROOT}"
         if strict:
             raise RestoreError(
-                f"{subject} cannot be told without running code: {reasons}. Load the module with "
+                f"the saved tensors may differ from what state_dict() of {path or ROOT} gives: "
+                f"{reasons}. Load the module with "
                 "snapshot.load(select=) and call its state_dict(), or take just the plain "
                 "parameters and buffers with strict=False (--no-strict)"
             )
+        subject = f"the state dict of {path or ROOT}"
         message = f"{subject} has only the plain parameters and buffers: {reasons}"
         warnings.warn(message, SnapshotWarning, stacklevel=3)
     return found
+
+
+def _passes_through(root: inspection.Value, path: str, module: inspection.Description) -> bool:
+    """By the objects on the way, since the module may have been selected by another path."""
+    holder = inspection.describe(root)
+    with suppress(ValueError):
+        for step in paths.parse(path):
+            if holder is module or (found := lookup.member(holder, step)) is None:
+                break
+            holder = inspection.describe(found[1])
+    return holder is module
 
 
 def _is_module(value: inspection.Description) -> bool:

@@ -192,6 +192,32 @@ def test_wrappers_at_any_depth(saved):  # noqa: F811
     assert_same(snapshot.state_dict(file, "wrapped", unwrap=False), wrapped.state_dict())
 
 
+def test_a_saved_state_dict_of_wrappers(saved):  # noqa: F811
+    plain = holding(a=mlp(), b=mlp(), module=mlp())
+    parts = {"a": torch.compile(plain.a), "b": checkpoint_wrapper(plain.b), "module": plain.module}
+    weights = torch.compile(holding(**parts)).state_dict()
+    assert_same(snapshot.state_dict(saved(weights)), plain.state_dict())
+    assert_same(snapshot.state_dict(saved(weights), unwrap=False), weights)
+
+
+class Forgetful(nn.Sequential):
+    def __getstate__(self):
+        return vars(self) | {"_modules": {"0": self[0]}}
+
+
+def test_a_loss_that_the_save_recorded(saved):  # noqa: F811
+    model = Forgetful(nn.Linear(1, 1), nn.Linear(1, 1))
+    model[1].rng = torch.Generator()
+    with pytest.warns(Warning, match="dropped-state"):
+        file = saved(Box(model=model, again=[model], other=nn.Linear(1, 1)))
+    for path in ("model", "again[0]"):
+        with pytest.raises(snapshot.RestoreError, match=r"model\._modules is not saved"):
+            snapshot.state_dict(file, path)
+    with pytest.warns(snapshot.SnapshotWarning, match="is not saved"):
+        assert list(snapshot.state_dict(file, "model", strict=False)) == ["0.weight", "0.bias"]
+    assert list(snapshot.state_dict(file, "other")) == ["weight", "bias"]
+
+
 def test_ddp_and_fsdp_of_one_rank():
     file = FIXTURES / "format-2" / "bytecode-distributed.snapshot"
     torch.manual_seed(0)

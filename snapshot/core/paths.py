@@ -19,6 +19,7 @@ EVERY = "[*]"
 _NAME = re.compile(r"(?!\d)\w+")
 _STEP = re.compile(r"""\.\w+|\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\]'"])*\]""")
 _NOT_A_LITERAL = re.compile(r"<[^<>]*>|[A-Za-z_]\w*\.\w|\b(nan|inf)\b")
+_OTHER_WILDCARD = re.compile(r"\.\*|\[(?!\s*\*\s*\])[-\d\s,]*[:*][-\d\s,:*]*\]")
 _KEY_BITS = 4096
 
 
@@ -61,9 +62,15 @@ def parse(path: str, *, wildcards: bool = False) -> list[str]:
     if not isinstance(path, str):
         raise TypeError(f"a path is a string such as 'population[3].solver', not {path!r}")
     rest = "" if path in ("", ROOT) else path if path.startswith("[") else f".{path}"
-    steps = []
+    steps: list[str] = []
     at = 0
     while at < len(rest):
+        if wildcards and _OTHER_WILDCARD.match(rest, at):
+            raise ValueError(
+                f"in the path {path!r}, write {EVERY} for every item, as in "
+                f"{format([*steps, EVERY])}, and give each axis its own brackets. A path has no "
+                "slices"
+            )
         if (step := _STEP.match(rest, at)) is None:
             if rest[at] == "[":
                 raise ValueError(f"the path {path!r} has a '[' that is never closed")

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 from snapshot import inspection
@@ -17,6 +17,7 @@ from snapshot.storage.backends.base import each
 from snapshot.storage.backends.by_scheme import backend_at
 
 STEP = "step"
+_METADATA = "metadata."
 _LISTED = 12
 
 
@@ -30,6 +31,8 @@ class Column:
     path: str | None = None
     """`None` for metadata."""
     is_asked_for: bool = False
+    is_alias: bool = False
+    """Whether it repeats metadata, or a part of that, under a name that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,20 @@ class History:
             warnings.warn("\n".join(damage[:_LISTED] + more), SnapshotWarning, stacklevel=3)
         readings = [reading for reading in readings if reading.step is not None]
         keys = list({key: None for reading in readings for key in reading.metadata})
+        aliases = {
+            name: cells
+            for name in wanted
+            if name not in keys and not any(name in reading.found for reading in readings)
+            if name != STEP and (cells := _in_metadata(readings, keys, name))
+        }
         for path, error in unreadable.items():
-            if readings and path not in keys:
+            if readings and path not in keys and path not in aliases:
                 raise error
-        present = [path for path in parsed if _is_present(repository, readings, keys, path)]
+        present = [
+            path
+            for path in parsed
+            if path not in aliases and _is_present(repository, readings, keys, path)
+        ]
         names = {path: "['step']" if path == STEP else path for path in present}
         of_paths = {
             name: Column(name, [r.values.get(path) for r in readings], path, is_asked_for=True)
@@ -62,11 +75,17 @@ class History:
         }
         of_metadata = [
             Column(
-                free_name(key, {STEP, *of_paths}, keys),
+                name := free_name(key, {STEP, *of_paths}, keys),
                 [reading.metadata.get(key) for reading in readings],
-                is_asked_for=key in wanted and key not in present,
+                is_asked_for=name in wanted or (key in wanted and key not in present),
             )
             for key in keys
+        ]
+        taken = [column.name for column in of_metadata]
+        of_metadata += [
+            Column(name, cells, is_asked_for=True, is_alias=True)
+            for name, cells in aliases.items()
+            if name not in taken
         ]
         steps = [reading.step or 0 for reading in readings]
         return cls(steps, [*of_metadata, *of_paths.values()], bool(damage))
@@ -82,7 +101,7 @@ def free_name(key: Any, taken: Collection[Any], others: Collection[Any] = ()) ->
     """A metadata key gives way to `step` and to a path, and then to the `others`."""
     name = key
     while name in taken or (name != key and name in others):
-        name = f"metadata.{name}"
+        name = f"{_METADATA}{name}"
     return name
 
 
@@ -141,6 +160,30 @@ def _read(repository: Repository, parsed: Mapping[str, list[str]], id: int) -> _
 
 def _root_of(stored: StoredSnapshot) -> inspection.Value:
     return inspection.ParsedSnapshot(catalog_of(stored), stored.reader).root()
+
+
+def _in_metadata(readings: Sequence[_Reading], keys: Sequence[Any], name: str) -> list[Any]:
+    """The cells of a column such as `metadata.step` or `losses['actor']`. Empty for no such."""
+    for key in keys:
+        rest = name.removeprefix(str(key))
+        if name.startswith(str(key)) and rest[:1] in ("", "[", "."):
+            with suppress(ValueError):
+                steps = paths.parse(rest.removeprefix("."))
+                cells = [reduce(_item, steps, reading.metadata.get(key)) for reading in readings]
+                if not steps or any(cell is not None for cell in cells):
+                    return cells
+    is_prefixed = name.startswith(_METADATA)
+    return _in_metadata(readings, keys, name.removeprefix(_METADATA)) if is_prefixed else []
+
+
+def _item(holder: Any, step: str) -> Any:
+    if isinstance(holder, Mapping):
+        found = (v for k, v in holder.items() if step in (paths.item(k), paths.attribute(k)))
+        return next(found, None)
+    index = paths.index_of(step)
+    if isinstance(holder, list | tuple) and index is not None:
+        return holder[index] if -len(holder) <= index < len(holder) else None
+    return None
 
 
 def _is_present(

@@ -58,6 +58,26 @@ def test_a_series_keeps_a_column_for_each_label(run, tmp_path):
         assert shown == ["step,elo['ada'],elo['bob']", "0,1,2", "1,1,2"]
 
 
+def test_the_name_of_a_column_of_metadata_is_a_path(run, tmp_path):
+    store = snapshot.Store(tmp_path)
+    store.save({"x": 1}, 7, metadata={"step": 3, "eval/loss": {"a": [4, 5]}, "n": {"b": 6}})
+    table = run("history", tmp_path, "--csv", "-").out
+    names, cells = csv.reader(table.splitlines())
+    assert names == ["step", "metadata.step", *(f"eval/loss['a'][{n}]" for n in "01"), "n['b']"]
+    assert run("history", tmp_path, *names, "--csv", "-").out == table
+    (row,) = store.history(*names, "n.b")
+    assert [row[name] for name in (*names, "n.b")] == [*map(int, cells), 6]
+    assert "no snapshot has" in run("history", tmp_path, "n['c']", status=2).err
+
+
+def test_a_path_is_not_taken_for_the_name_of_the_file(run, league, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for path in ("players[*].score", "wide[0]"):
+        assert "looks like a path" in run("history", league, "--csv", path, status=2).err
+    run("history", league, "--csv", "run[1].csv")
+    assert [each.name for each in tmp_path.iterdir()] == ["run[1].csv"]
+
+
 def test_a_chart_has_a_panel_for_each_path(run, league, tmp_path):
     run("history", league, "players[*].score", "wide", "--plot", tmp_path / "out.svg")
     texts = texts_of(tmp_path / "out.svg")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 from collections.abc import Sequence
 from itertools import islice
@@ -21,6 +22,8 @@ from snapshot.pipeline.history import STEP, History
 from snapshot.storage import Repository, check_not_of_a_store, open_snapshot
 
 _STDOUT = "-"
+_PATH_STEP = re.compile(r"\[.*\]|\*")
+_TABLES = (".csv", ".txt")
 _COLUMNS_A_PATH = 8
 
 
@@ -40,6 +43,11 @@ def command(
     place = whole_store(name, "history")
     if table == _STDOUT and as_json:
         raise click.UsageError("--csv - and --json cannot both be printed")
+    if table and _PATH_STEP.search(table) and not table.lower().endswith(_TABLES):
+        raise click.UsageError(
+            f"--csv takes a file's name, and {table} looks like a path in the snapshot: put a name "
+            "such as scores.csv after --csv, or - to print"
+        )
     table_file = None if table in (None, _STDOUT) else _target(table)
     plot_file = None if plot is None else _chart_target(plot)
     if table_file and table_file == plot_file:

@@ -30,7 +30,9 @@ def groups_of(history: History) -> list[Group]:
     taken = {STEP, *(name for group in of_paths for name in group.series)}
     of_metadata = []
     for group in groups:
-        if group.column.path is None:
+        if group.column.is_alias:
+            of_metadata.append(group)
+        elif group.column.path is None:
             renamed = {}
             for name, cells in group.series.items():
                 taken.add(free := free_name(name, taken))

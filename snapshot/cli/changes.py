@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from snapshot import inspection
-from snapshot.cli import values
+from snapshot.cli import scalars, values
 from snapshot.cli.comparison import Change
 from snapshot.cli.output import Cell, cell
 from snapshot.core import amounts
@@ -23,7 +23,11 @@ def row(change: Change) -> list[Cell]:
     if change.summary:
         return [where, cell(change.summary)]
     if change.distance is not None:
-        return [where, cell(f"{values.summary(sides[0])}: {_by_how_much(change.distance)}")]
+        old, new = map(scalars.text_of, sides)
+        how = _by_how_much(change.distance) if old == new else f"{old} -> {new}"
+        layout = sides[0].contents
+        assert isinstance(layout, inspection.Layout)
+        return [where, cell(f"{values.layout(layout)}: {how}")]
     typed = len({side.type_name for side in sides}) > 1 or len(sides) == 1
     texts = [_side(side, typed) for side in sides]
     if len(texts) == 2 and texts[0] == texts[1]:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from snapshot import inspection
 from snapshot._native import Term
-from snapshot.cli import formatting, values
+from snapshot.cli import formatting, scalars, values
 from snapshot.cli.comparison import Change, compare
 from snapshot.core import amounts, paths
 
@@ -19,13 +19,14 @@ _RUN = 4
 
 
 def compare_wholes(old: inspection.Value, new: inspection.Value, path: str) -> list[Change]:
-    """As `compare`, with one change for a generator or a frame. A frame at `path` is opened."""
+    """As `compare`, with one change for a generator, a time or a frame, but the frame at `path`."""
     top: list[inspection.LazyPath] = []
 
     def is_whole(trail: inspection.LazyPath, value: inspection.Description) -> bool:
         top[:] = top or [trail]
         is_named = trail is top[0] and bool(paths.parse(path))
-        return values.is_generator(value) or (value.is_by_column and not is_named)
+        is_frame = value.is_by_column and not is_named
+        return is_frame or values.is_generator(value) or scalars.is_time(value)
 
     groups: dict[inspection.LazyPath, list[Change]] = {}
     for change in compare(old, new, path, is_whole):
@@ -38,6 +39,8 @@ def _as_one(changes: list[Change]) -> Change:
     if whole is None or (len(changes) == 1 and changes[0].trail is whole.trail):
         return changes[0]
     assert whole.old and whole.new
+    if scalars.is_time(whole.old):
+        return whole
     if not whole.old.is_by_column:
         return replace(whole, summary="random generator: its state differs")
     summary = _of_frame(whole.trail, whole.old, whole.new, changes)
@@ -135,3 +138,18 @@ def _spelled(sequence: inspection.Description) -> str:
         return ""
     text = ", ".join(map(formatting.literal, items))
     return f"({text}{',' * (len(items) == 1)})" if sequence.type_name == "tuple" else f"[{text}]"
+
+
+def in_tree_order(changes: Sequence[Change]) -> list[Change]:
+    """The changes inside one value follow each other, and items go by their numbers."""
+    first_seen: dict[inspection.LazyPath, int] = {}
+
+    def place(change: Change) -> list[tuple[bool, int]]:
+        ranks, trail = [], change.trail
+        while trail.before is not None:
+            index, seen = paths.index_of(trail.step), first_seen.setdefault(trail, len(first_seen))
+            ranks.append((index is None, seen if index is None else index))
+            trail = trail.before
+        return ranks[::-1][:_DEEPEST]
+
+    return sorted(changes, key=place)

@@ -7,7 +7,7 @@ from itertools import islice
 
 from snapshot import inspection
 from snapshot._native import Term
-from snapshot.cli import values
+from snapshot.cli import scalars, values
 from snapshot.core.catalog import Kind
 
 MAX_DEPTH = 100
@@ -143,6 +143,8 @@ def _machinery(value: inspection.Description) -> set[str]:
     hidden = steps & {".__class__"}
     if value.kind == "array":
         hidden |= steps & {".requires_grad", ".grad" if value.entries.get(".grad") is None else ""}
+    elif scalars.is_time(value):
+        hidden |= steps & {".__args__"}
     elif value.is_module or value.type_name.startswith("torch."):
         hidden |= {step for step in steps if step.startswith("._") or step == ".training"}
     elif (

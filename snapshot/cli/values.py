@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from snapshot import inspection
+from snapshot.cli import scalars
 from snapshot.cli.formatting import is_small, literal, shortened
 from snapshot.core.amounts import counted
 from snapshot.pipeline.info import catalog_of
@@ -29,9 +30,11 @@ def layout(array: inspection.Layout) -> str:
 
 def summary(value: inspection.Description) -> str:
     """What there is to say of a value besides its type, or nothing."""
-    contents = value.contents
+    contents, text = value.contents, scalars.text_of(value)
     if isinstance(contents, inspection.Layout):
-        return layout(contents)
+        return f"{layout(contents)}: {text}" if text else layout(contents)
+    if text:
+        return text
     if isinstance(contents, inspection.Constant):
         is_name = value.kind == "code" or value.type_name == "torch.Tensor"
         return contents.value if is_name else literal(contents.value)
@@ -74,4 +77,6 @@ def facts(value: inspection.Description) -> dict[str, Any]:
     elif isinstance(contents, inspection.Constant):
         whole = is_small(contents.value) and not isinstance(contents.value, bytes)
         plain |= {"value": contents.value} if whole else {"preview": summary(value)}
+    elif scalars.is_time(value):
+        plain["preview"] = summary(value)
     return plain

@@ -1,5 +1,7 @@
+import datetime
 import random
 from collections import OrderedDict
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -155,3 +157,43 @@ def test_a_sequence_of_numbers_is_one_line(changes, run, tmp_path):
     result = run("diff", tmp_path / "a", tmp_path / "b", status=1)
     assert result.line("scores") == "~ scores items [1] to [100]: 100 added; the last 0.5"
     assert result.line("genes") == "~ genes (1, 2, 3) -> (3, 2, 1)"
+
+
+def test_single_values_are_spelled_out(run, saved):
+    def state(n):
+        return Box(
+            loss=torch.tensor(n / 10),
+            naive=datetime.datetime(2020, 1, n),
+            aware=datetime.datetime(2020, 1, n, tzinfo=datetime.UTC),
+            zoned=datetime.time(n, tzinfo=ZoneInfo("Asia/Tokyo")),
+            span=datetime.timedelta(seconds=n),
+            wait=np.timedelta64(n, "s"),
+            root=np.complex64(n * 1j),
+        )
+
+    texts = {
+        "loss": ("float32 []: 0.1", "0.2"),
+        "naive": ("2020-01-01 00:00:00", "2020-01-02 00:00:00"),
+        "aware": ("2020-01-01 00:00:00 UTC", "2020-01-02 00:00:00 UTC"),
+        "zoned": ("01:00:00 Asia/Tokyo", "02:00:00 Asia/Tokyo"),
+        "span": ("0:00:01", "0:00:02"),
+        "wait": ("1 seconds", "2 seconds"),
+        "root": ("1j", "2j"),
+    }
+    old, new = saved(state(1), "old"), saved(state(2), "new")
+    changed, shown = run("diff", old, new, status=1), run("inspect", old)
+    for name, (before, after) in texts.items():
+        assert changed.line(name) == f"~ {name} {before} -> {after}"
+        assert shown.line(name).endswith(before)
+
+
+def test_the_changes_of_one_member_stand_together(run, saved):
+    def state(n):
+        return Box(members=[Box(net=Box(bias=n), score=n * m) for m in range(2)], step=n)
+
+    def paths(*options):
+        out = run("diff", saved(state(1), "a"), saved(state(2), "b"), *options, status=1).out
+        return [line.split()[1] for line in out.splitlines() if line[0] == "~"]
+
+    assert paths() == ["step", "members[0].net.bias", "members[1].score", "members[1].net.bias"]
+    assert paths("-n", 2) == ["step", "members[1].score"]

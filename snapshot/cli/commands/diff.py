@@ -60,7 +60,7 @@ def command(
 
 
 def _print(changes: list[Change], limit: int) -> None:
-    output.print_rows(row(change) for change in changes[:limit])
+    output.print_rows(row(change) for change in folding.in_tree_order(changes[:limit]))
     if len(changes) > limit:
         output.print_line(f"... {len(changes) - limit:,} more: see --limit", "dim")
     counts = {word: sum(change.verb == word for change in changes) for word in reversed(MARKS)}

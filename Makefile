@@ -40,14 +40,15 @@ demo: $(VENV)/package.done
 	$(RUN) $(BIN)/python -m examples.poet.demo
 
 test: $(VENV)/test.done rust-test $(VENV)/s3-server.done $(VENV)/numpy1.done
-	$(RUN) $(PYTEST) --durations 25 $(PYTEST_ARGS)
+	$(RUN) $(PYTEST) -m "not large" --durations 25 $(PYTEST_ARGS)
 
 # All of tests/libraries is slow, and even collecting it takes seconds of imports.
 test-fast: $(VENV)/test.done
 	$(RUN) $(PYTEST) -m "not slow" --ignore tests/libraries $(PYTEST_ARGS)
 
-# Tune, Train and RLlib at a size that starts many processes.
+# The runs that start many processes: Tune, Train, RLlib and the larger examples.
 test-distributed: $(VENV)/test.done
+	$(RUN) $(PYTEST) -m large $(PYTEST_ARGS)
 	$(RUN) $(BIN)/python -m pytest tests/distributed $(PYTEST_ARGS)
 
 # Every test that takes a `place`, on the stand-ins for Google Cloud Storage and Azure.

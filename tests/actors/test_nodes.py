@@ -62,6 +62,7 @@ def node_of(handle):
     return inside(handle, lambda _: ray.get_runtime_context().get_node_id())
 
 
+@pytest.mark.large
 def test_three_nodes_to_one_and_back_with_the_store_hidden_from_two(
     nodes, private_folder, tmp_path
 ):

@@ -46,6 +46,7 @@ def descend(model, optimizer, batch):
 LearnerActor = snapshot.actor(Learner, num_cpus=0)
 
 
+@pytest.mark.large
 def test_an_actor_trains_on_from_the_donor_at_a_new_rate(cluster):
     donor, target = LearnerActor.remote(0), LearnerActor.remote(1)
     start, _, pid = ray.get([donor.train.remote(3), target.train.remote(5), target.pid.remote()])

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.libraries import two_processes
 from tests.processes import run_script
 
@@ -45,5 +47,6 @@ ACTOR = """
 """
 
 
+@pytest.mark.large
 def test_an_actor_keeps_its_sharding_and_donates_during_a_background_save(tmp_path):
     run_script(tmp_path, ACTOR)

@@ -102,6 +102,7 @@ def test_local_algorithms_resume(cluster):
     assert_all_resume(make)
 
 
+@pytest.mark.large
 def test_remote_runners_resume(cluster):
     # Registered here only, so the new cluster has to get it from the snapshot.
     register_env("short", lambda config: gym.make("CartPole-v1", max_episode_steps=15))
@@ -116,6 +117,7 @@ def test_remote_runners_resume(cluster):
     )
 
 
+@pytest.mark.large
 def test_named_agents_resume_under_one_hash_seed(monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONHASHSEED", "7")
     script = """
@@ -206,6 +208,7 @@ class Holder:
             schedule._curr_value = optimizer.param_groups[0]["lr"] = rate
 
 
+@pytest.mark.large
 def test_an_actor_with_runners_is_saved_and_copied_in_place(cluster, tmp_path):
     donor, target = Holder.remote(1), Holder.remote(2)
     # The target is further on, which makes RLlib's own `set_state` keep its old weights.
@@ -253,6 +256,7 @@ def built_by_recipe():
     return ppo(runners=1).env_runners(num_cpus_per_env_runner=0.5).build_algo()
 
 
+@pytest.mark.large
 def test_trouble_with_remote_runners_is_named_and_leaves_none_behind(cluster, tmp_path):
     others = living_runners()
     algorithm = built_by_recipe()

@@ -106,6 +106,7 @@ class Holder:
         self.model.lr_schedule = FloatSchedule(rate)
 
 
+@pytest.mark.large
 def test_a_model_in_an_actor_is_saved_and_copied(cluster, tmp_path):
     donor, target = Holder.remote(0), Holder.remote(1)
     start, _ = ray.get([donor.learn.remote(), target.learn.remote()])

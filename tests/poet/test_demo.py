@@ -48,6 +48,7 @@ def test_a_cluster_of_another_size_gives_the_same_digest_without_ever_saving(sho
 
 
 @pytest.mark.usefixtures("cluster")
+@pytest.mark.large
 def test_the_bipedal_walker_resumes_exactly(tmp_path):
     chosen = SHORT | {"walker": "bipedal", "paper": 2019, "samples": 2, "trials": 1}
     poet = Poet(Settings(**chosen))

@@ -4,9 +4,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.processes import CHECKOUT, NO_ADVICE, environment
 
 
+@pytest.mark.large
 def test_apex_is_killed_resumes_where_it_was_saved_and_learns(no_cluster, tmp_path):
     command = [sys.executable, NO_ADVICE, "-m", "examples.apex", "--store", tmp_path]
     command += ["--every-seconds", "1", "--updates", "4000", "--workers", "1"]

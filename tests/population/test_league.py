@@ -3,6 +3,7 @@
 import signal
 
 import numpy as np
+import pytest
 import ray
 
 import snapshot
@@ -52,6 +53,7 @@ LEAGUE = """
 """
 
 
+@pytest.mark.large
 def test_a_thousand_policies_end_as_in_a_dict_across_a_kill_and_resume(no_cluster, tmp_path):
     run_script(tmp_path, LEAGUE, "die", status=-signal.SIGKILL)
     *steps, digests = run_script(tmp_path, LEAGUE, "finish").splitlines()

@@ -70,6 +70,7 @@ def test_a_genetic_algorithm_that_rebinds_its_population(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.large
 def test_a_managers_method_refills_the_actors_that_its_set_up_started(tmp_path):
     assert resumes_exactly(tmp_path, MANAGER).endswith(" 6")
 

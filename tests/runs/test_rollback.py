@@ -133,7 +133,8 @@ def test_a_survivor_that_cannot_be_reset_is_started_again(store, monkeypatch, ca
         ray.get(members[0].note.remote("after the snapshot"))
         members[1].train.remote(0.0, 1000.0)
         ray.kill(members[2])
-        ray.get(members[2].train.remote())
+        while True:  # The kill may arrive after a call.
+            ray.get(members[2].train.remote())
 
     disturb_once = once({1: disturb})
     store.run(members, lambda _, number: disturb_once(number), 2, every=1)

@@ -1,6 +1,6 @@
 """`Store.history` of one scalar for each member, beside loading every snapshot to get the same.
 
-The targets: `history` is 50 times as fast, and `snapshot inspect` on that store takes under 0.3 s.
+It also times the commands `inspect` and `history` on that store.
 
 python -m benchmarks.history [--mib 256] [--members 32] [--snapshots 200] [--folder DIR]
 """

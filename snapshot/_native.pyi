@@ -22,6 +22,8 @@ class ChunkTable:
     @property
     def total(self) -> int:
         """The number of decoded bytes."""
+    def ends(self) -> dict[int, int]:
+        """For each pack in use, where its last chunk ends."""
     def usage(self) -> dict[int, tuple[int, int]]:
         """For each pack, how many of its bytes are in use, and where the last of them ends."""
     def renumbered(self, numbers: dict[int, int]) -> bytes:
@@ -165,6 +167,10 @@ class Terms:
     def root(self) -> Any: ...
     def globals(self) -> list[Term]: ...
     def operands(self, term: Term) -> list[Any]: ...
+    def items(self, term: Term) -> tuple[list[Any], int]:
+        """Its own and those that its changes add, with the work that finding them took."""
+    def entries(self, term: Term) -> tuple[list[tuple[Any, Any]], int]:
+        """Those that its changes set, with the work that finding them took."""
     def changes(self, term: Term) -> list[Term]:
         """In order, the opcodes and the `fill_` calls that change `term` once it is made."""
     def memoized(self, index: int) -> int | None:

@@ -10,7 +10,7 @@ from snapshot.core import paths
 from snapshot.errors import ROOT
 from snapshot.inspection.columns import Column
 from snapshot.inspection.lookup import LazyPath, explain, items_of, member, walk
-from snapshot.inspection.members import describe
+from snapshot.inspection.members import describe, plain_attribute
 from snapshot.inspection.model import Description, Layout
 from snapshot.inspection.plain_data import BY_POSITION, PlainReader
 from snapshot.inspection.streams import Value
@@ -69,7 +69,11 @@ class Match:
     ) -> Any:
         """`outer` has `value` as an item. If that is a frame, it has the labels of the rows."""
         for at in range(start, len(self._steps)):
-            step, holder = self._steps[at], describe(value)
+            step, is_cell = self._steps[at], outer is not None and outer.is_by_column
+            if step[0] == "." and not is_cell and (inner := plain_attribute(value, step[1:])):
+                trail, value, outer = trail.then(step), inner, None
+                continue
+            holder = describe(value)
             is_attribute = step in _OF_A_SERIES and step in holder.entries
             if not is_attribute and (column := Column.of(holder, outer)):
                 return self._within_column(trail, column, at)

@@ -60,6 +60,28 @@ def describe(value: Value) -> Description:
     return description if node is None else _of_node(node, description)
 
 
+def plain_attribute(value: Value, name: str) -> Value | None:
+    """As `describe(value)` would give it, in a quarter of the time. `None` if that must be asked.
+
+    This serves an instance whose whole state is one dict, as most members of a population are.
+    """
+    part, term = value
+    if type(term) is not Term or term.kind != "new" or term.constructor is not None:
+        return None
+    with part.explaining():
+        changes = part.changes(term)
+        if len(changes) != 1 or changes[0].kind != "build":
+            return None
+        state = part.operands(changes[0])[1]
+        found = None
+        for key, member in part.entries(state) if is_a(state, "dict") else ():
+            if type(key) is not str or key in _MEMBER_DICTS or not key.isidentifier():
+                return None
+            if key == name:
+                found = Value(part, member)
+    return found
+
+
 def program_of(holder: Description) -> Value | None:
     """For the root or an actor, the program state of its process, if it has any."""
     part = holder.part

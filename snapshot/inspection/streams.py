@@ -123,19 +123,14 @@ class ParsedStream:
 
     def items(self, term: Term) -> list[Any]:
         """Of a tuple, a list or a set, or those that are added to an instance."""
-        items = self.operands(term) if term.kind in ("tuple", "frozenset") else []
-        for change in self.changes(term):
-            if change.kind in ("append", "additems"):
-                items += self.operands(change)[1:]
+        items, work = self.terms.items(term)
+        self.spend(work)
         return items
 
     def entries(self, term: Term) -> list[tuple[Any, Any]]:
         """Of a dict, or those that are set on an instance."""
-        entries: list[tuple[Any, Any]] = []
-        for change in self.changes(term):
-            if change.kind == "setitems":
-                operands = self.operands(change)
-                entries += zip(operands[1::2], operands[2::2], strict=True)
+        entries, work = self.terms.entries(term)
+        self.spend(work)
         return entries
 
     def plain(self, term: Any, depth: int = _PLAIN_DEPTH) -> Any:

@@ -141,15 +141,16 @@ class StoredSnapshot:
         with self.origin.explaining():
             table = self._parse_chunks(chunk_starts[part], chunk_starts[part + 1])
             used = self._packs_used(table)
-            if len(used) == len(self._packs):
-                used = list(range(len(used)))
-                chunks = self._tables[chunk_starts[part] : chunk_starts[part + 1]]
-            else:
+            chunks, packs = self._tables[chunk_starts[part] : chunk_starts[part + 1]], self._packs
+            if len(used) < len(packs):
                 chunks = table.renumbered({number: i for i, number in enumerate(used)})
-            own = Part(sizes, chunks)
-            if not table.total == sum(own.blob_sizes()) == self.summary.parts[part][2]:
+                packs = [packs[number] for number in used]
+            reader = PartReader(self.origin, Part(sizes, chunks), tuple(packs))
+            if not table.total == sum(reader.sizes) == self.summary.parts[part][2]:
                 raise Malformed(f"is malformed: the sizes in part {part} do not add up")
-        return PartReader(self.origin, own, tuple(self._packs[number] for number in used))
+        if packs is self._packs:
+            vars(reader)["_table"] = table
+        return reader
 
     def parts(self) -> list[Part]:
         """As the manifest has them, with the pack numbers of `summary.packs`."""
@@ -239,12 +240,11 @@ class StoredSnapshot:
         return _native.ChunkTable(memoryview(self._tables)[start:end])
 
     def _packs_used(self, table: _native.ChunkTable) -> list[int]:
-        usage = table.usage()
-        packs = self._packs
-        for number, (_, end) in usage.items():
+        ends, packs = table.ends(), self._packs
+        for number, end in ends.items():
             if number >= len(packs) or end > packs[number].size:
                 raise Malformed("is malformed: a chunk lies outside the packs that it lists")
-        return list(usage)
+        return list(ends)
 
 
 def _location(backend: Backend, name: str, id: int | None) -> str:

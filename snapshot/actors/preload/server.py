@@ -27,6 +27,11 @@ _OWN_VARIABLES = {
     "blis": ("BLIS_NUM_THREADS",),
 }
 _PR_SET_PDEATHSIG = 1
+_IMPORTED_BY_RAY = {
+    "pydantic": ("pydantic.main", "pydantic.fields", "pydantic.v1"),
+    "pyarrow": ("pyarrow.json",),
+}
+"""What each worker would import as it starts, beyond the library's own import."""
 _OWN_MODULES = ("snapshot.actors.decorator", "snapshot.actors.restore.agent")
 
 
@@ -34,14 +39,17 @@ def preload(modules: list[str]) -> None:
     # The workers may find this package only on the driver's path, and another copy here.
     package = find_spec("snapshot")
     is_same = package and __file__.startswith(os.path.dirname(package.origin or "?") + os.sep)
+    gc.disable()  # Imports leave little garbage, and collections would take a fifth of their time.
     threads = os.environ.get(_THREADS)
     os.environ[_THREADS] = threads or "1"
-    for name in ("ray", "threadpoolctl", *modules, *(_OWN_MODULES if is_same else ())):
+    later = [name for library in modules for name in _IMPORTED_BY_RAY.get(library, ())]
+    for name in ("ray", "threadpoolctl", *modules, *later, *(_OWN_MODULES if is_same else ())):
         with suppress(Exception):  # A worker that needs it will say what is wrong.
             importlib.import_module(name)
     if threads is None:
         del os.environ[_THREADS]
     gc.freeze()  # Or each worker's first collection would copy every page.
+    gc.enable()
 
 
 def serve(listener: socket.socket) -> list[str] | None:

@@ -3,17 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use pickle_graph::{Graph, Id, Kind, Literal, Substitutes};
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyInt, PyString};
+use pyo3::{IntoPyObjectExt, intern};
 
 /// Anything in a stream but a constant.
 #[pyclass(frozen, get_all, module = "snapshot._native")]
 pub struct Term {
     id: Id,
-    kind: &'static str,
-    constructor: Option<String>,
+    kind: Py<PyString>,
+    constructor: Option<Py<PyString>>,
 }
 
 #[pyclass(module = "snapshot._native")]
@@ -54,6 +54,36 @@ impl Terms {
         let mut changes: Vec<Id> = self.graph.changes(term.id).collect();
         changes.reverse();
         self.objects(py, changes)
+    }
+
+    /// With the work that finding them took, as for `entries`.
+    fn items(&mut self, py: Python<'_>, term: &Term) -> PyResult<(Vec<Py<PyAny>>, usize)> {
+        let own = match self.graph.kind(term.id) {
+            Kind::Tuple | Kind::FrozenSet => self.graph.operands(term.id),
+            _ => &[],
+        };
+        let (added, changes) = self.added(term.id, &[Kind::Append, Kind::AddItems]);
+        let items: Vec<Id> = own
+            .iter()
+            .chain(added.into_iter().flatten())
+            .copied()
+            .collect();
+        let work = items.len() + changes + 1;
+        Ok((self.objects(py, items)?, work))
+    }
+
+    fn entries(&mut self, py: Python<'_>, term: &Term) -> PyResult<(Vec<Entry>, usize)> {
+        let (added, changes) = self.added(term.id, &[Kind::SetItems]);
+        let mut pairs: Vec<[Id; 2]> = Vec::new();
+        for operands in added {
+            let (whole, []) = operands.as_chunks() else {
+                return Err(PyValueError::new_err("a key has no value"));
+            };
+            pairs.extend(whole);
+        }
+        let work = 2 * pairs.len() + changes + 1;
+        let entry = |[key, value]: [Id; 2]| Ok((self.object(py, key)?, self.object(py, value)?));
+        Ok((pairs.into_iter().map(entry).collect::<PyResult<_>>()?, work))
     }
 
     fn memoized(&self, index: usize) -> Option<Id> {
@@ -113,6 +143,8 @@ impl Terms {
     }
 }
 
+type Entry = (Py<PyAny>, Py<PyAny>);
+
 const NAME_BYTES: usize = 64;
 const AXES: usize = 64;
 
@@ -138,6 +170,17 @@ fn elements_of(graph: &Graph<Vec<u8>>, id: Id) -> Option<(Id, u64)> {
 }
 
 impl Terms {
+    /// What each of a term's changes of these kinds adds to it, and the count of all its changes.
+    fn added(&self, id: Id, kinds: &[Kind]) -> (Vec<&[Id]>, usize) {
+        let changes: Vec<Id> = self.graph.changes(id).collect();
+        let wanted = changes
+            .iter()
+            .rev()
+            .filter(|&&each| kinds.contains(&self.graph.kind(each)));
+        let added = wanted.filter_map(|&each| self.graph.operands(each).get(1..));
+        (added.collect(), changes.len())
+    }
+
     fn objects(&mut self, py: Python<'_>, ids: Vec<Id>) -> PyResult<Vec<Py<PyAny>>> {
         ids.into_iter().map(|id| self.object(py, id)).collect()
     }
@@ -157,35 +200,36 @@ impl Terms {
             Some(Literal::Long(bytes)) => long(py, bytes)?,
             Some(Literal::Text(bytes)) => text(py, bytes)?,
             Some(Literal::Bytes(bytes)) => PyBytes::new(py, bytes).into_py_any(py)?,
-            _ => self.term(id).into_py_any(py)?,
+            _ => self.term(py, id).into_py_any(py)?,
         };
         self.made.insert(id, object.clone_ref(py));
         Ok(object)
     }
 
-    fn term(&self, id: Id) -> Term {
+    fn term(&self, py: Python<'_>, id: Id) -> Term {
         let kind = match self.graph.kind(id) {
-            Kind::Literal => "bytearray",
-            Kind::Global => "global",
-            Kind::Tuple => "tuple",
-            Kind::FrozenSet => "frozenset",
-            Kind::List => "list",
-            Kind::Dict => "dict",
-            Kind::Set => "set",
-            Kind::Call => "call",
-            Kind::New => "new",
-            Kind::Persistent => "persistent",
-            Kind::Append => "append",
-            Kind::SetItems => "setitems",
-            Kind::AddItems => "additems",
-            Kind::Build => "build",
+            Kind::Literal => intern!(py, "bytearray"),
+            Kind::Global => intern!(py, "global"),
+            Kind::Tuple => intern!(py, "tuple"),
+            Kind::FrozenSet => intern!(py, "frozenset"),
+            Kind::List => intern!(py, "list"),
+            Kind::Dict => intern!(py, "dict"),
+            Kind::Set => intern!(py, "set"),
+            Kind::Call => intern!(py, "call"),
+            Kind::New => intern!(py, "new"),
+            Kind::Persistent => intern!(py, "persistent"),
+            Kind::Append => intern!(py, "append"),
+            Kind::SetItems => intern!(py, "setitems"),
+            Kind::AddItems => intern!(py, "additems"),
+            Kind::Build => intern!(py, "build"),
         };
         let name = |(name, _): (&[u8], Id)| {
-            String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]).into_owned()
+            let name = String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]);
+            PyString::new(py, &name).unbind()
         };
         Term {
             id,
-            kind,
+            kind: kind.clone().unbind(),
             constructor: self.graph.call(id).map(name),
         }
     }

@@ -1,10 +1,11 @@
 """What storage needs of a place that keeps files: a folder, or a prefix of an object store."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Protocol, TypeVar
 
 from snapshot import _native
@@ -124,4 +125,10 @@ def in_thread(call: Callable[[], R]) -> Future[R]:
 
 def thread_count() -> int:
     """Threads for hashing and copying. Past eight, memory and disks are the limit."""
+    return _thread_count(int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _thread_count(second: int) -> int:
+    """Finding the container's quota takes as long as a small read."""
     return min(_native.usable_cores(), 8)

@@ -86,7 +86,7 @@ class Summary:
                 rising_since=_count(fields["rising_since"]),
                 metadata=check_metadata(fields["metadata"]),
                 written_bytes=_count(fields["written_bytes"]),
-                packs=tuple(_pack(name, size) for name, size in fields["packs"]),
+                packs=tuple(itertools.starmap(_pack, fields["packs"])),
                 parts=tuple((_count(a), _count(b), _count(c)) for a, b, c in fields["parts"]),
                 created=_count(fields["created"], _LAST_MICROSECOND),
                 lineage=Lineage.from_plain(fields.get("lineage")),

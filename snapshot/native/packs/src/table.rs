@@ -83,6 +83,16 @@ impl Table {
         usage
     }
 
+    /// For each pack, where the last of its chunks ends. Quicker than [`Self::usage`].
+    pub fn ends(&self) -> BTreeMap<u32, u64> {
+        let mut ends = BTreeMap::new();
+        for run in self.chunks.chunk_by(|a, b| a.pack == b.pack) {
+            let end = ends.entry(run[0].pack).or_insert(0);
+            *end = run.iter().map(Chunk::end).fold(*end, u64::max);
+        }
+        ends
+    }
+
     /// For some packs, the offset below which so many of their bytes in use lie.
     pub fn offsets_after(&self, mut bytes: BTreeMap<u32, u64>) -> BTreeMap<u32, u64> {
         let mut offsets = BTreeMap::new();

@@ -25,6 +25,10 @@ impl ChunkTable {
         self.0.total()
     }
 
+    fn ends(&self) -> BTreeMap<u32, u64> {
+        self.0.ends()
+    }
+
     fn usage(&self) -> BTreeMap<u32, (u64, u64)> {
         self.0.usage()
     }

@@ -66,6 +66,8 @@ class SaveSink:
         if batch:
             self._take([blobs for blobs, _ in batch], [future for _, future in batch])
             self.deadline.touch()
+            if any(blobs is self.root_blobs for blobs, _ in batch):
+                self.root_blobs = None  # While they are borrowed, JAX cannot donate its arrays.
 
     def _take(self, parts: list[Sequence[Blob]], futures: list[PartFuture]) -> None:
         _fill(futures, [None] * len(futures))

@@ -1,5 +1,6 @@
 """Nothing hangs: each failure is named, and leaves no actor behind."""
 
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -72,6 +73,7 @@ def test_a_stalled_head_node_and_a_forked_child_hang_nothing(path):
     snapshot.save(box, path)
 
     def in_child():
+        faulthandler.register(signal.SIGUSR2, sys.__stderr__)
         with pytest.raises(snapshot.UnserializableError, match="forked child"):
             snapshot.save(box, path)
         with pytest.raises(snapshot.SnapshotError, match="forked child"):
@@ -82,6 +84,9 @@ def test_a_stalled_head_node_and_a_forked_child_hang_nothing(path):
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()
     child.join(60)
+    if child.is_alive():
+        os.kill(child.pid, signal.SIGUSR2)  # Shows where it hangs.
+        child.join(1)
     child.kill()
     assert child.exitcode == 0
 

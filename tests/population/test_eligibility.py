@@ -235,3 +235,8 @@ def test_torchs_own_modules_and_optimizers_are_eligible():
     agent.others = [cls(agent.parameters()) for cls in (torch.optim.SGD, torch.optim.AdamW)]
     agent.settings = torch.float32, torch.device("cpu"), torch.Size([1]), WithState
     assert scan_if_eligible(agent)
+
+
+def test_a_module_stays_eligible_after_another_was_compiled():
+    torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
+    assert scan_if_eligible(torch.nn.Linear(1, 1))

@@ -76,6 +76,7 @@ def test_a_reseeded_fork_or_rewind_resumes_with_new_streams_once(tmp_path):
     def resumed(store):
         return [*store.load_or(list).draws(), random.random(), np.random.random(), torch.rand(1)]
 
+    random.seed(0), np.random.seed(0), torch.manual_seed(0)  # Another test may have reseeded them.
     store = snapshot.Store(tmp_path / "run")
     store.save(Holder(), 3)
     original, fork = resumed(store), store.fork(tmp_path / "fork", reseed=7)

@@ -265,9 +265,9 @@ def test_past_max_failures_it_raises_the_cause_and_other_errors_at_once(store):
 
     members[:] = [Counted.remote(0)]
     with pytest.raises(TypeError, match="ufunc"):
-        store.run(members, lambda members, _: ray.get(members[0].train.remote("a")), 3)
+        store.run(members, lambda members, _: ray.get(members[0].train.remote("a")), 3, start=0)
     with pytest.raises(ZeroDivisionError):
-        store.run(members, lambda *_: 1 / 0, 3)
+        store.run(members, lambda *_: 1 / 0, 3, start=0)
     assert store.list() == [] and not list((Path(store.path) / "packs").glob("*/*"))
 
 

@@ -153,7 +153,8 @@ def test_verifying_in_turns_reports_progress_and_misses_nothing(local):
     stored, fractions = save(local.store(), zeros, noise(MIB)), []
     stored.verify(advance=fractions.append)
     assert fractions == [0.5, 0.5]
-    local.flip(*local.names(".pack"), -MIB // 4)
+    largest = max(local.names(".pack"), key=lambda name: len(local.read(name)))
+    local.flip(largest, -MIB // 4)
     with pytest.raises(CorruptError, match="altered"):
         stored.verify(advance=fractions.append)
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -99,6 +100,15 @@ def test_a_failed_early_write_raises_the_disks_error(save, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert bytes_in(tmp_path) == 0
+
+
+def test_a_background_save_lets_go_of_the_arrays_at_once(tmp_path):
+    state = arrays()
+    first = weakref.ref(state[0])
+    future = snapshot.Store(tmp_path).save_async(state)
+    state.clear()
+    assert first() is None
+    future.result()
 
 
 def test_tensors_beside_an_actor(cluster, save, tmp_path):

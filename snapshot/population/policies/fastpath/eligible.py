@@ -19,8 +19,9 @@ _PICKLING_METHODS = frozenset(
     {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
     | {"__getnewargs__", "__getnewargs_ex__"}
 )
-_TORCH_PACKAGES = ("torch.nn.modules.", "torch.optim.")
-"""Their pickling methods hide no state: they fill in attributes that an older torch lacked."""
+_TORCH_PACKAGES = ("torch.nn.modules.", "torch.optim.", "torch._dynamo.mutation_guard")
+"""Their pickling methods hide no state: they fill in attributes that an older torch lacked. The
+last wraps that of `Module` once anything has been compiled."""
 _OPTIMIZER_ADAPTER = "snapshot.torch:Optimizer"
 """Its state is the optimizer's attributes."""
 

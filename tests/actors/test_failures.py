@@ -1,6 +1,7 @@
 """Nothing hangs: each failure is named, and leaves no actor behind."""
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -81,6 +82,7 @@ def test_a_stalled_head_node_and_a_forked_child_hang_nothing(path):
         snapshot.save([1], plain := path.with_name("plain"))
         assert snapshot.load(plain) == [1]
 
+    gc.collect()  # Ray would release earlier tests' handles in the child, over our connection.
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()
     child.join(60)

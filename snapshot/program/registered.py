@@ -13,7 +13,7 @@ _MOST_BYTES = 1 << 20
 def capture() -> list[list[Any]]:
     """For each its category, name, Python and pickle. The last is `None` if it cannot be kept."""
     return [
-        [category, name, PYTHON, data if _can_keep(data) else None]
+        [category, name, PYTHON, data if data and _can_keep(data) else None]
         for category, name, data in tune_registry.own_entries()
     ]
 
@@ -39,7 +39,7 @@ def _check(python: str, data: bytes | None) -> None:
     from snapshot.ray_compat import pickling  # Late, since it imports Ray.
 
     if data is None:
-        raise ValueError("it held an actor, a ref or over 1 MiB, and so was not saved")
+        raise ValueError("it held an actor, a ref or over 1 MiB, or the save ran in a forked child")
     if python != PYTHON:
         raise ValueError(f"it was saved by {python}")
     pickling.loads_keeping_classes(data)

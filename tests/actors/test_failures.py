@@ -70,6 +70,9 @@ def test_the_whole_cause_of_a_death_is_kept(path):
 
 
 def test_a_stalled_head_node_and_a_forked_child_hang_nothing(path):
+    from ray.tune import register_env
+
+    register_env("forked", lambda config: None)  # Its pickle lies on the head node.
     box = Box.remote()
     snapshot.save(box, path)
 

@@ -12,7 +12,7 @@ from snapshot.api import rehearsal
 from snapshot.errors import ROOT
 from snapshot.inspection import arrays as stored_arrays
 from snapshot.pipeline.addresses import Address
-from snapshot.pipeline.info import catalog_of
+from snapshot.pipeline.parsing import parse
 from snapshot.storage import StoredSnapshot, advice_for, advising
 
 
@@ -50,7 +50,7 @@ class ArrayMap(Mapping[str, np.ndarray]):
         # Once: it reads a whole snapshot, and a salvage may run into many damaged arrays.
         self._advice = cache(lambda: advice_for(stored))
         with advising(self._advice):
-            self._parts = inspection.ParsedSnapshot(catalog_of(stored), stored.reader)
+            self._parts = parse(stored)
         self._parsing = threading.Lock()
 
     def __getitem__(self, path: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from snapshot import inspection
 from snapshot.cli import scalars
 from snapshot.cli.formatting import is_small, literal, shortened
 from snapshot.core.amounts import counted
-from snapshot.pipeline.info import catalog_of
+from snapshot.pipeline.parsing import parse
 from snapshot.storage import StoredSnapshot
 
 _GENERATORS = ("random.Random", "torch.Generator")
@@ -20,7 +20,7 @@ _MT_WORDS = 625
 
 
 def root_of(stored: StoredSnapshot) -> inspection.Value:
-    return inspection.ParsedSnapshot(catalog_of(stored), stored.reader).root()
+    return parse(stored).root()
 
 
 def layout(array: inspection.Layout) -> str:

@@ -11,8 +11,8 @@ from snapshot import inspection
 from snapshot.core import paths
 from snapshot.errors import ROOT, CorruptError, SnapshotWarning
 from snapshot.inspection.matching import Match, Matches
-from snapshot.pipeline.info import catalog_of
-from snapshot.storage import Repository, StoredSnapshot
+from snapshot.pipeline.parsing import parse
+from snapshot.storage import Repository
 from snapshot.storage.backends.base import each
 from snapshot.storage.backends.by_scheme import backend_at
 
@@ -141,7 +141,7 @@ def _read(repository: Repository, parsed: Mapping[str, list[str]], id: int) -> _
     reading, root = _Reading(id, stored.step, stored.metadata), None
     for path, steps in parsed.items():
         try:
-            root = root or _root_of(stored)
+            root = root or parse(stored).root()
             match = Match(root, path, steps)
         except FileNotFoundError:
             return None
@@ -156,10 +156,6 @@ def _read(repository: Repository, parsed: Mapping[str, list[str]], id: int) -> _
         elif match.has_dead_end:
             reading.missed.add(path)
     return reading
-
-
-def _root_of(stored: StoredSnapshot) -> inspection.Value:
-    return inspection.ParsedSnapshot(catalog_of(stored), stored.reader).root()
 
 
 def _in_metadata(readings: Sequence[_Reading], keys: Sequence[Any], name: str) -> list[Any]:
@@ -199,7 +195,7 @@ def _is_present(
         return True
     message = f"no snapshot has {path}"
     with suppress(FileNotFoundError, CorruptError):  # The search for near paths reads more.
-        root = _root_of(repository.open_id(missed[-1].id))
+        root = parse(repository.open_id(missed[-1].id)).root()
         match = Match(root, path, paths.parse(path, wildcards=True))
         message += f". At step {missed[-1].step}, {match.why_not()}"
     if keys:

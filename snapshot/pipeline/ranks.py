@@ -10,12 +10,8 @@ from snapshot.core.catalog import Kind
 from snapshot.errors import ROOT, RestoreError
 from snapshot.inspection import shards
 from snapshot.inspection.state_dicts import Keys
-from snapshot.pipeline.info import catalog_of
+from snapshot.pipeline.parsing import parse
 from snapshot.storage import Repository, StoredSnapshot
-
-
-def parse(stored: StoredSnapshot) -> inspection.ParsedSnapshot:
-    return inspection.ParsedSnapshot(catalog_of(stored), stored.reader)
 
 
 class OtherRanks:

@@ -10,7 +10,8 @@ from snapshot.errors import ROOT, Notice, RestoreError, SnapshotWarning
 from snapshot.inspection import lookup, torch_modules
 from snapshot.inspection.state_dicts import StateDict, state_dict
 from snapshot.inspection.torch_modules import TorchModule
-from snapshot.pipeline.ranks import OtherRanks, parse
+from snapshot.pipeline.parsing import parse
+from snapshot.pipeline.ranks import OtherRanks
 from snapshot.storage import StoredSnapshot
 
 _LISTED = 20

@@ -61,8 +61,11 @@ def _load_past_damage(listing: SnapshotListing, load: Callable[[StoredSnapshot],
 
 def _has_packs(listing: SnapshotListing, id: int) -> bool:
     """Whether the commit with that id wrote data, which a rewind does not."""
-    drafts = filter(file_names.DRAFT_NAME.fullmatch, listing.backend.list(file_names.PACKS))
-    return id in map(file_names.first_id, drafts)
+    return id in map(file_names.first_id, _drafts(listing))
+
+
+def _drafts(listing: SnapshotListing) -> Iterator[str]:
+    return filter(file_names.DRAFT_NAME.fullmatch, listing.backend.list(file_names.PACKS))
 
 
 def _load_healing(
@@ -89,8 +92,7 @@ def _load_healing(
 def _warn_of_lost_manifests(listing: SnapshotListing, newest: int, stored: StoredSnapshot) -> None:
     """A save's packs have a lease until its manifest exists. These have neither."""
     backend = listing.backend
-    drafts = filter(file_names.DRAFT_NAME.fullmatch, backend.list(file_names.PACKS))
-    later = {draft for draft in drafts if file_names.first_id(draft) > newest}
+    later = {draft for draft in _drafts(listing) if file_names.first_id(draft) > newest}
     if later:
         leases = list_leases(backend, newest)
         later -= {lease.draft for lease in (*leases.live, *leases.lapsed)}

@@ -13,6 +13,7 @@ import snapshot
 from snapshot.storage import rewind as storage_rewind
 from tests.processes import run_script
 from tests.storage.conftest import local, place, s3, s3_port  # noqa: F401
+from tests.storage.places import Hook
 
 
 def go(store, run, stop, **options):
@@ -244,22 +245,9 @@ def test_a_second_job_conflicts_before_anything_is_lost(place, background):  # n
     assert steps_of(store) == [30]
 
 
-class Overtaken:
-    """While this is being saved, something else is."""
-
-    def __init__(self, action):
-        self.action = action
-
-    def __reduce__(self):
-        self.action()
-        return int, ()
-
-
 def test_a_commit_that_comes_in_the_middle_of_a_save_conflicts_only_if_a_loop_made_it(tmp_path):
     rival, store = job(tmp_path, 1), snapshot.Store(tmp_path, keep_last=1)
-    steps = store.steps(
-        overtaken := Overtaken(lambda: snapshot.Store(tmp_path).save(0)), 9, every=1
-    )
+    steps = store.steps(overtaken := Hook(lambda: snapshot.Store(tmp_path).save(0)), 9, every=1)
     assert take(steps, 3) == [0, 1, 2]
     snapshot.Store(tmp_path).save(0)
     overtaken.action = lambda: take(job(tmp_path, 2), 20)

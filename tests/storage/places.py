@@ -129,3 +129,14 @@ class CloudPlace(Place):
 
     def delete(self, name):
         del self.server.objects[f"run/{name}"]
+
+
+class Hook:
+    """Calls a function when the encoder reaches it."""
+
+    def __init__(self, action):
+        self.action = action
+
+    def __reduce__(self):
+        self.action()
+        return int, ()

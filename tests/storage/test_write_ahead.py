@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import snapshot
-from tests.storage.places import KIB, MIB
+from tests.storage.places import KIB, MIB, Hook
 
 
 def arrays(count=400):
@@ -24,17 +24,6 @@ def bytes_in(folder):
 def open_files(folder):
     paths = (os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd"))
     return [path for path in paths if path.startswith(str(folder))]
-
-
-class Hook:
-    """Calls a function when the encoder reaches it."""
-
-    def __init__(self, call):
-        self.call = call
-
-    def __reduce__(self):
-        self.call()
-        return int, ()
 
 
 def wait_for_writes(folder):

@@ -9,7 +9,7 @@ from snapshot.cli.comparison import Change, compare
 from snapshot.core import paths
 from snapshot.core.catalog import Kind
 from snapshot.core.program_names import PROGRAM_STEP
-from snapshot.pipeline.info import catalog_of
+from snapshot.pipeline.parsing import parse
 from snapshot.storage import StoredSnapshot
 
 GENERATORS_STEP = "[<generators>]"
@@ -49,7 +49,7 @@ def between(
 
 
 def _parse(stored: StoredSnapshot | None) -> inspection.ParsedSnapshot | None:
-    return None if stored is None else inspection.ParsedSnapshot(catalog_of(stored), stored.reader)
+    return None if stored is None else parse(stored)
 
 
 def _of_snapshots(

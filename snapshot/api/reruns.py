@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from types import FrameType
 
+from snapshot.core.amounts import first_few
 from snapshot.errors import Notice
 
 _NAMED = 8
@@ -49,8 +50,7 @@ def at_new_run(path: str, frame: FrameType) -> list[Notice]:
 def at_resume(path: str, frame: FrameType, restored: Collection[str]) -> list[Notice]:
     if _earlier(path, frame) is None or not restored:
         return []
-    names = ", ".join(list(restored)[:_NAMED])
-    names += f" and {len(restored) - _NAMED} more" if len(restored) > _NAMED else ""
+    names = first_few(restored, _NAMED)
     reason = (
         f"has put back the saved values of {names}, which undoes what was done to them since the "
         "last loop: list those that are not the run's in exclude=, or put the loop in a function"

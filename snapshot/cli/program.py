@@ -14,6 +14,7 @@ import click
 from snapshot import __version__
 from snapshot.cli import formatting, output
 from snapshot.cli.arguments import DAMAGED, MISTAKE
+from snapshot.core.amounts import first_few
 from snapshot.errors import CorruptError, SnapshotAdvice, SnapshotError, SnapshotWarning
 from snapshot.pipeline.addresses import stores_inside
 
@@ -114,8 +115,7 @@ def _explain(error: Exception) -> str:
         return f"{error.format_message().removesuffix('.')} (see {command} --help)"
     missing = error.filename if isinstance(error, FileNotFoundError) else None
     if missing and (names := stores_inside(missing)):
-        more = f" and {len(names) - _STORES:,} more" if len(names) > _STORES else ""
-        listed = ", ".join(names[:_STORES]) + more
+        listed = first_few(names, _STORES)
         return f"{missing} is not a store. Name one of the stores inside it: {listed}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

@@ -1,4 +1,7 @@
-"""Sizes and counts, as the commands and the log spell them."""
+"""Sizes, counts and long lists, as the commands and the log spell them."""
+
+from collections.abc import Collection
+from itertools import islice
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 
@@ -12,3 +15,9 @@ def size(nbytes: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Collection[object], most: int, separator: str = ", ") -> str:
+    """Such as `a, b and 3 more`."""
+    listed, more = separator.join(map(str, islice(names, most))), len(names) - most
+    return f"{listed} and {more:,} more" if more > 0 else listed

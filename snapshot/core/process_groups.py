@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from snapshot.core.amounts import first_few
+
 KEY = "process_group"
 """Where a node's `settings` hold its membership. docs/format.md lists the fields."""
 
@@ -45,5 +47,4 @@ def by_group(memberships: Iterable[tuple[T, Membership | None]]) -> list[Ranks[T
 
 
 def spell(ranks: list[int]) -> str:
-    more = f" and {len(ranks) - _MOST_NAMED} more" if len(ranks) > _MOST_NAMED else ""
-    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks[:_MOST_NAMED]))}{more}"
+    return f"rank{'s' * (len(ranks) > 1)} {first_few(ranks, _MOST_NAMED)}"

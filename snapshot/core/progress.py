@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from snapshot.core.amounts import first_few
 from snapshot.core.log import visible
 from snapshot.errors import ROOT
 
@@ -94,8 +95,9 @@ def _show(doing: str, awaited: list[str], ended: threading.Event) -> None:
         cleanup.callback(say, "")
         while not ended.is_set():
             text, paths = f"{doing}: {time.monotonic() - began:.0f} s", list(awaited)
-            text += f", waiting for {paths[0] or ROOT}" if paths else ""
-            say(visible(text + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")))
+            if paths:
+                text += f", waiting for {first_few([path or ROOT for path in paths], 1)}"
+            say(visible(text))
             ended.wait(_REFRESH_SECONDS)
 
 

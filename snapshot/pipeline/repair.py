@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from snapshot import inspection
 from snapshot.core import paths
-from snapshot.core.amounts import counted
+from snapshot.core.amounts import counted, first_few
 from snapshot.core.catalog import Node
 from snapshot.errors import ROOT, CorruptError
 from snapshot.inspection.checking import root_alone
@@ -55,17 +55,13 @@ class RepairReport:
 
 
 def _listed(harms: Collection[Harm]) -> str:
-    return _some(dict.fromkeys(path or ROOT for harm in harms for path in harm.paths))
+    paths = dict.fromkeys(path or ROOT for harm in harms for path in harm.paths)
+    return first_few(paths, _MOST_LISTED)
 
 
 def _steps(harms: Collection[Harm]) -> str:
     names = [f"id {harm.id}" if harm.step is None else f"step {harm.step}" for harm in harms]
-    return f"{counted(len(harms), 'snapshot')} ({_some(names)})"
-
-
-def _some(names: Collection[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join([*names][:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{counted(len(harms), 'snapshot')} ({first_few(names, _MOST_LISTED)})"
 
 
 def report(outcome: Healing) -> RepairReport:

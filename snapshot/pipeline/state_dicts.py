@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from snapshot import inspection
 from snapshot.core import paths
+from snapshot.core.amounts import first_few
 from snapshot.errors import ROOT, Notice, RestoreError, SnapshotWarning
 from snapshot.inspection import lookup, torch_modules
 from snapshot.inspection.state_dicts import StateDict, state_dict
@@ -39,8 +40,7 @@ def state_dict_of(
         if _passes_through(root, loss.path, module)
     ]
     if found.doubts:
-        more = len(found.doubts) - _DOUBTS
-        reasons = "; ".join(found.doubts[:_DOUBTS]) + (f"; and {more:,} more" if more > 0 else "")
+        reasons = first_few(found.doubts, _DOUBTS, "; ")
         if strict:
             raise RestoreError(
                 f"the saved tensors may differ from what state_dict() of {path or ROOT} gives: "
@@ -77,8 +77,7 @@ def _module_path(root: inspection.Value, select: str) -> str:
     found = torch_modules.outermost(trail, start)
     if not path and len(found) == 1:
         return str(found[0])
-    listed = ", ".join(map(str, found[:_LISTED]))
-    listed += f" and {len(found) - _LISTED:,} more" if len(found) > _LISTED else ""
+    listed = first_few(found, _LISTED)
     if not found:
         subject = (
             f"{path} ({start.type_name}) is not a torch module, and" if path else "the snapshot"

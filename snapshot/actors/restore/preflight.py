@@ -13,6 +13,7 @@ from itertools import count
 from typing import Any
 
 from snapshot.actors.restore import node_labels
+from snapshot.core.amounts import first_few
 from snapshot.core.deadline import Deadline
 from snapshot.core.log import log
 from snapshot.errors import ROOT, RestoreError, tabulate
@@ -209,6 +210,5 @@ def _shortages(
 
 
 def _paths(requests: Iterable[ResourceRequest]) -> str:
-    paths = list(dict.fromkeys(request.path or ROOT for request in requests))
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return f"for {', '.join(paths[:3])}{more}"
+    paths = dict.fromkeys(request.path or ROOT for request in requests)
+    return f"for {first_few(paths, 3)}"

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -43,3 +44,11 @@ def no_cluster():
     ray.shutdown()
     yield
     ray.shutdown()
+
+
+@pytest.fixture
+def no_automatic_collection():
+    """Shows what only a cycle keeps alive."""
+    gc.disable()
+    yield
+    gc.enable()

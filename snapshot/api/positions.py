@@ -127,6 +127,7 @@ def sweep() -> None:
     for key, loaded in _by_id.copy().items():
         if loaded.is_gone() and _by_id.get(key) is loaded:
             _by_id.pop(key, None)
+            loaded.held = None  # Another thread's sweep may still have the entry.
 
 
 def _sweep_while_held() -> None:
@@ -142,8 +143,9 @@ def _sweep_while_held() -> None:
             return
 
 
-def _before_collection(phase: str, info: dict[str, int]) -> None:
-    if _by_id and phase == "start" and info["generation"] == 2:
+def _around_collection(phase: str, info: dict[str, int]) -> None:
+    """Afterwards too, since garbage may have been an object's last other holder."""
+    if _by_id and info["generation"] == 2:
         sweep()
 
 
@@ -152,5 +154,5 @@ def _after_fork() -> None:
     _sweeping = threading.Lock()
 
 
-gc.callbacks.append(_before_collection)
+gc.callbacks.append(_around_collection)
 os.register_at_fork(after_in_child=_after_fork)

@@ -76,8 +76,9 @@ def run_with_rollback(
                 where, why = population.loop.position.step, control.summary(error)
                 log.warning("an actor or a node died in step %d (%s): %s", where, tally, why)
                 _release_handles(error)
+        obj = population.obj
     store.run.loop_ends()
-    return population.obj
+    return obj
 
 
 def _check_has_run(outcome: object) -> None:
@@ -136,6 +137,8 @@ class _Population:
     def close(self) -> None:
         self._store.run.on_capture = None
         self._held.close()
+        # Cycles pass through this object, and would keep actors that the program has dropped.
+        self.obj = self._point = self._captured = self._survivors = None
 
     @property
     def members(self) -> Members | None:

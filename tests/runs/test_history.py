@@ -124,6 +124,15 @@ def test_a_loaded_object_is_not_kept_alive(store, collect):
     assert weights() is None
 
 
+def test_a_collection_frees_a_loaded_object_that_only_garbage_holds(store, no_automatic_collection):
+    cycle = [store.load()]
+    cycle.append(cycle)
+    weights = weakref.ref(cycle[0]["weights"])
+    del cycle
+    gc.collect()
+    assert weights() is None
+
+
 def test_a_warm_start_begins_at_0_and_a_fork_carries_the_count(store, tmp_path):
     warm = snapshot.Store(tmp_path / "warm")
     assert go(warm, warm.load_or(lambda: store.load(30)), 2) == [0, 1]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import weakref
 from pathlib import Path
 
 import pytest
@@ -324,3 +325,18 @@ def test_the_drivers_globals_and_class_attributes_roll_back(tmp_path):
     unbroken = run(tmp_path, CLUSTER + PROGRAM, store="unbroken")
     assert unbroken.endswith("22 4.0 [4, 5, 6, 7] True")
     assert run(tmp_path, CLUSTER + PROGRAM, "kill-2", "kill-6") == unbroken
+
+
+class League:
+    def __init__(self):
+        self.members = [Counted.remote(0)]
+
+
+@pytest.mark.parametrize("death", [None, 1])
+def test_a_finished_run_keeps_no_actor_alive(store, death, no_automatic_collection):
+    league = store.load_or(League)
+    kill = once({death: lambda league: ray.get(league.members[0].crash.remote())})
+    store.run(league, lambda league, number: kill(number, league), 2, every=1)
+    handle = weakref.ref(league.members[0])
+    del league
+    assert handle() is None

@@ -62,9 +62,11 @@ class ActorSearch:
             self._suspects = set()
             return []
         here = _with_a_handle_here()
-        if (others - self._suspects) & here:
-            gc.collect()  # A handle that was dropped may lie in a cycle.
-            here = _with_a_handle_here()
+        # A dropped handle may lie in a cycle, and that in a loaded list which another cycle holds.
+        for _ in range(2):
+            if (others - self._suspects) & here:
+                gc.collect()
+                here = _with_a_handle_here()
         if worker_process.is_worker():  # The rest of the job is other loops' concern.
             others &= here
         # An actor that a left-out one has started shares its fate.

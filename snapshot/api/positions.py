@@ -1,10 +1,10 @@
 """Where in a store's history each loaded object stands, so that a loop starts at its step."""
 
+import atexit
 import gc
 import os
 import sys
 import threading
-import time
 import weakref
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -14,6 +14,7 @@ from snapshot.pipeline.source import LoadOptions
 from snapshot.storage import Claim, StoredSnapshot
 
 _SWEEP_SECONDS = 0.1
+_LAST_SWEEP_SECONDS = 30
 _MOST_SEARCHED = 50_000
 
 
@@ -77,7 +78,7 @@ def _holds_itself(obj: object) -> bool:
 
 
 _by_id: dict[int, _Loaded] = {}
-_sweeping = threading.Lock()
+_sweeping, _exiting = threading.Lock(), threading.Event()
 
 last_loaded: dict[str, int] = {}
 """By store, the step of a bare load of its newest snapshot, until a loop begins."""
@@ -135,12 +136,18 @@ def _sweep_while_held() -> None:
         return any(loaded.held is not None for loaded in _by_id.copy().values())
 
     while True:
-        while any_held():
-            time.sleep(_SWEEP_SECONDS)
+        while any_held() and not _exiting.wait(_SWEEP_SECONDS):
             sweep()
         _sweeping.release()
-        if not (any_held() and _sweeping.acquire(blocking=False)):
+        if _exiting.is_set() or not (any_held() and _sweeping.acquire(blocking=False)):
             return
+
+
+def _end_sweeping() -> None:
+    """Python stops a daemon thread wherever it is. While it frees a tensor, that is an abort."""
+    _exiting.set()
+    _sweeping.acquire(timeout=_LAST_SWEEP_SECONDS)
+    sweep()
 
 
 def _around_collection(phase: str, info: dict[str, int]) -> None:
@@ -150,9 +157,10 @@ def _around_collection(phase: str, info: dict[str, int]) -> None:
 
 
 def _after_fork() -> None:
-    global _sweeping
-    _sweeping = threading.Lock()
+    global _sweeping, _exiting
+    _sweeping, _exiting = threading.Lock(), threading.Event()
 
 
+atexit.register(_end_sweeping)
 gc.callbacks.append(_around_collection)
 os.register_at_fork(after_in_child=_after_fork)

@@ -133,6 +133,24 @@ def test_a_collection_frees_a_loaded_object_that_only_garbage_holds(store, no_au
     assert weights() is None
 
 
+def test_a_script_does_not_end_while_its_dropped_state_is_being_freed(tmp_path):
+    source = """
+        import threading, time, snapshot
+
+        begun = threading.Event()
+
+        class Slow:
+            def __del__(self):
+                begun.set()
+                time.sleep(0.3)
+                print("freed")
+
+        snapshot.Store("run").load_or(lambda: [Slow()])
+        begun.wait()
+    """
+    assert run_script(tmp_path, source) == "freed\n"
+
+
 def test_a_warm_start_begins_at_0_and_a_fork_carries_the_count(store, tmp_path):
     warm = snapshot.Store(tmp_path / "warm")
     assert go(warm, warm.load_or(lambda: store.load(30)), 2) == [0, 1]

@@ -19,6 +19,7 @@ from typing import Any, Self
 
 from registry.attributes import every_attribute
 from registry.declarations import declaration_of, is_declared
+from registry.module_dicts import is_module_dict
 from registry.rng import is_rng, move_to, position_of
 from registry.type_names import module_of
 
@@ -143,7 +144,7 @@ def _storages(roots: list[Any]) -> list[Any]:
 
 def _contents(obj: Any) -> Any:
     if type(obj) in _MAPPINGS:
-        return dict(obj)
+        return None if is_module_dict(obj) else dict(obj)
     if type(obj) in _COLLECTIONS:
         return list(obj)
     if _is_array(obj):

@@ -1,5 +1,6 @@
 """The names of program state: the globals and class attributes that a run has changed."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,18 @@ PROGRAM_STEP = "[<program>]"
 
 STATE, DELETED, UNSAVED = "state", "deleted", "unsaved"
 """The roles of a name that has changed. One that has not has its value's digest for a role."""
+
+
+_RESERVED = re.compile(
+    r"__.*__"
+    r"|__(builtins_dict__|compiled_fn|gen_rand_values|resume_at|warnings_warn_wrapper)_\d.*"
+    r"|.*_\d{9,}_c\d+"  # After an object's id and the number of a compilation.
+)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether the name is Python's, or one that `torch.compile` adds to a function's globals."""
+    return _RESERVED.fullmatch(name) is not None
 
 
 class ProgramName(NamedTuple):

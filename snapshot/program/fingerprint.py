@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from registry import Registrar, index, losses, products
+from registry.module_dicts import is_module_dict
 from registry.type_names import module_of
 from snapshot._native import checksum, memory_at
 from snapshot.codec import remedies
@@ -83,6 +84,8 @@ class Fingerprint(NamedTuple):
 
 
 def is_code(value: object) -> bool:
+    if type(value) is dict:
+        return is_module_dict(value)
     if type(value) is BuiltinFunctionType:
         return isinstance(value.__self__, ModuleType | type | None)
     return _is_code_type(type(value)) or actor_classes.is_actor_class(value)  # type: ignore[arg-type]

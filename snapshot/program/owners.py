@@ -10,6 +10,7 @@ from typing import Any
 
 from snapshot.codec.code import names, worker_main
 from snapshot.core.holdings import SCALARS
+from snapshot.core.program_names import is_reserved
 from snapshot.program.fingerprint import is_code
 from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
@@ -44,7 +45,7 @@ class Owner:
         return members
 
     def may_hold_state(self, name: object) -> bool:
-        if type(name) is not str or (name.startswith("__") and name.endswith("__")):
+        if type(name) is not str or is_reserved(name):
             return False
         return self.is_namespace or not (
             name == "_abc_impl" or actor_classes.is_rays_attribute(name)

@@ -45,7 +45,7 @@ class SavedContents:
 def _contents(obj: Any, with_attributes: bool) -> Any:
     cls = type(obj)
     if cls in (dict, OrderedDict, defaultdict):
-        return dict(obj)
+        return None if is_code(obj) else dict(obj)
     if cls in (list, set, deque, tuple):
         return list(obj)
     if cls is np.ndarray:

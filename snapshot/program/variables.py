@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from snapshot.core.holdings import SCALARS
-from snapshot.core.program_names import ProgramName
+from snapshot.core.program_names import ProgramName, is_reserved
 from snapshot.program import assignments, exclusions
 from snapshot.program.baseline import is_the_shells
 from snapshot.program.fingerprint import is_code, is_tool
@@ -62,8 +62,9 @@ class Variables:
         write_frame(self.frame, {n: wanted[n] for n in wanted if n in own or not is_function})
 
     def _is_own(self, name: str) -> bool:
-        is_dunder = name.startswith("__") and name.endswith("__")
-        if is_dunder or not name.isidentifier() or name in self.exclude or is_the_shells(name):
+        if not name.isidentifier() or name in self.exclude:
+            return False
+        if is_reserved(name) or is_the_shells(name):
             return False
         return self.frame.f_code.co_name != "<module>" or not exclusions.is_excluded(
             ProgramName(self._module, name), exclusions.patterns.keys() - {"*"}

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from registry import products, rng
+from registry.module_dicts import is_module_dict
 from registry.rules import BUILT_IN, Rule
 from snapshot._native import Term
 from snapshot.codec.code import names
@@ -188,6 +189,8 @@ class _Pairing:
             if term.id in self._seen_terms or id(obj) in self._seen_objects:
                 continue
             if (term.kind, term.constructor) != (other.kind, other.constructor):
+                continue
+            if is_module_dict(obj):
                 continue
             if (holder, id(obj)) in replaced:  # Its members may still be the first ones.
                 is_new, is_open = (term.id, other.id) not in entered, term.constructor in _KEPT

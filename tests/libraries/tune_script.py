@@ -167,4 +167,4 @@ ends = [
 if KIND == "class" and not OPTIONS["helper"]:
     loaded = snapshot.tune.load(results[0].checkpoint)
     assert loaded.report()["weights"] == ends[0]["weights"]
-print("ends", json.dumps(ends))
+sys.stdout.write(f"\nends {json.dumps(ends)}\n")  # In one piece, since Ray's thread prints too.

@@ -147,6 +147,7 @@ def _machinery(value: inspection.Description) -> set[str]:
         hidden |= steps & {".__args__"}
     elif value.is_module or value.type_name.startswith("torch."):
         hidden |= {step for step in steps if step.startswith("._") or step == ".training"}
+        hidden -= {"._orig_mod"}  # All that a compiled module has.
     elif (
         value.type_name.startswith(("collections.", "numpy.random."))
         and len(steps) + len(value.items) > 1

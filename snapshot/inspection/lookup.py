@@ -154,7 +154,7 @@ def explain(trail: LazyPath, holder: Description, step: str) -> str:
     close = difflib.get_close_matches(
         step[:80], [s[:80] for s in islice(holder.entries, _COMPARED)]
     )
-    public = (each for each in holder.entries if not each.startswith("._"))
+    public = (each for each in holder.entries if each[:2] != "._" or each == "._orig_mod")
     named = list(
         dict.fromkeys([*close, *islice(public, _LISTED), *islice(holder.entries, _LISTED)])
     )

@@ -37,6 +37,11 @@ def test_types_shapes_sizes_and_small_values(run, saved):
     assert "_forward_hooks" in run("inspect", file, "--internals").out
 
 
+def test_a_compiled_module_shows_the_module_inside(run, saved):
+    file = saved(Box(model=torch.compile(torch.nn.Linear(2, 3), backend="eager")))
+    assert run("inspect", file).line("weight").endswith("float32 [3, 2]")
+
+
 def test_json(run, saved):
     shared = np.ones((2, 3), np.float32)
     value = Box(a=[shared, shared], nan=float("nan"), text="x" * 1000, big=10**5000, none=None)

@@ -13,6 +13,8 @@ from snapshot.pipeline.parsing import parse
 from snapshot.storage import StoredSnapshot
 
 GENERATORS_STEP = "[<generators>]"
+_COMPILERS_NOTE = "._dynamo_static_input_type"
+"""`torch.compile` leaves it on a tensor, and it depends on the order of the compilations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ def _of_snapshots(
     settings = _settings(old) & _settings(new)
     for change in compare(old.root(), new.root(), ""):
         steps = _steps(change.trail)
-        if _is_only_an_alias(change, steps):
+        if _is_only_an_alias(change, steps) or _COMPILERS_NOTE in steps:
             continue
         is_setting = any(steps[:length] in settings for length in range(1, len(steps) + 1))
         yield RunDifference(store, change, old.root(), is_setting=is_setting)

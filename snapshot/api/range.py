@@ -1,6 +1,6 @@
 """The state of `Store.range`: the variables of the frame that loops, saved and put back."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,8 @@ from snapshot.api.loop import Loop, LoopOptions
 from snapshot.api.open_store import OpenStore
 from snapshot.api.run import Run
 from snapshot.api.save import capture
+from snapshot.codec import encode
+from snapshot.codec.code.short_lived import SetUpCode
 from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.core.notices import DONATED
@@ -26,6 +28,7 @@ from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
 from snapshot.program.temporaries import is_temporary
 from snapshot.program.variables import Variables
+from snapshot.ray_compat import if_imported
 
 _INTERVALS = ("every", "every_seconds", "overhead")
 _STEPS_OPTIONS = LoopOptions.names()
@@ -94,6 +97,7 @@ class FrameState:
         self._run = run
         self._variables = Variables(frame, exclude, loop_id)
         baseline = run.baseline or run.take_baseline(frame, variables_are_saved=True)
+        run.set_up_code = SetUpCode(frame.f_globals)
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
         self.names = frozenset(data)
@@ -124,14 +128,14 @@ class FrameState:
                 save()
                 return
             except UnserializableError as error:
-                names = {_variable_of(problem) for problem in error.problems}
+                found = _by_variable(error.problems, self._variables.read())
+                names = {_variable_of(problem) for problem in found}
                 frame, excluded = self._variables.frame, self._variables.exclude
                 # JAX arrays that the first step took from the set-up, and nothing uses any more.
-                spent = names - {_variable_of(p) for p in error.problems if p.reason != DONATED}
+                spent = names - {_variable_of(p) for p in found if p.reason != DONATED}
                 temporaries = {n for n in names - excluded if is_temporary(n, frame, n in spent)}
                 if not temporaries:
-                    problems = map(_with_remedy, error.problems)
-                    raise UnserializableError(problems, error.losses) from None
+                    raise UnserializableError(map(_with_remedy, found), error.losses) from None
                 excluded |= temporaries
 
     def check(self, timeout: float | None) -> None:
@@ -176,6 +180,18 @@ class FrameState:
             replaced=replaced.links_at(root, set(record.get("replaced", ()))),
         )
         return self._destination
+
+
+def _by_variable(problems: Sequence[Problem], variables: Mapping[str, Any]) -> Sequence[Problem]:
+    """A stream that broke off shows no paths, so each variable is then tried alone."""
+    if all(problem.path for problem in problems):
+        return problems
+    alone = [
+        replace(problem, path=problem.path or paths.item(name))
+        for name, value in variables.items()
+        for problem in encode({name: value}, external_types=if_imported.handle_types()).problems
+    ]
+    return alone or problems
 
 
 def _variable_of(problem: Problem) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from snapshot.api.config import Config
 from snapshot.api.late_globals import LateGlobals
+from snapshot.codec.code.short_lived import SetUpCode
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
 from snapshot.pipeline.captured import Captured
@@ -40,6 +41,8 @@ class Run:
         """Sees each save of a loop before its commit, and may refuse it."""
         self.actor_ids: frozenset[bytes] = frozenset()
         """Those of the last save."""
+        self.set_up_code: SetUpCode | None = None
+        """That of the latest loop."""
         self._between: BetweenLoops | None = None
         self._destination = Destination()
         self._resumed_from: Mapping[str, Any] | None = None
@@ -80,6 +83,7 @@ class Run:
         return self._destination
 
     def loop_begins(self, frame: FrameType) -> None:
+        self.set_up_code = SetUpCode(frame.f_globals)
         if self.baseline and self._between:
             self._late = LateGlobals(frame.f_globals, self.baseline.leave_to(frame))
             self._between.end()

@@ -7,6 +7,7 @@ from typing import Any
 
 from registry import index, losses, products
 from snapshot.codec.changing_containers import ContainerWatch
+from snapshot.codec.code import namespaces
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.names import type_name
 from snapshot.codec.code.resolve import Bindings
@@ -100,6 +101,9 @@ def encode(
     failure = _dump(pickler, top)
     if failure and failure.reason is _TOO_DEEP:
         failure = _dump(pickler := DeepPickler(obj, options), top)
+    if not failure and (held := pickler.held_namespaces()):
+        options = replace(options, held_namespaces=held)
+        failure = _dump(pickler := type(pickler)(obj, options), top)
     if watch and (changed := _changed(pickler, failure, watch)):
         if failure:
             pickler = type(pickler)(obj, options)
@@ -170,6 +174,8 @@ def _encoded(pickler: Pickler, keep_memo: bool) -> Encoded:
         header = pickler.root_header | {"libraries": header["libraries"]}
     finder = PathFinder(blobs, header)
     dropped = pickler.dropped.notices(pickler.memo, pickler.externals)
+    if pickler.may_have_module_dicts:
+        dropped += namespaces.copied_modules(pickler.memo)
     told = {id(loss.value) for loss in pickler.losses}  # An adapter has said what these lose.
     pickler.notices += [Report(obj, notice) for obj, notice in dropped if id(obj) not in told]
     needs_memo = keep_memo or pickler.problems or pickler.losses or pickler.notices

@@ -19,7 +19,7 @@ from registry.declarations import declaration_of, is_declared
 from registry.rules import Adapter, Rule
 from registry.type_names import module_of
 from snapshot.codec import remedies
-from snapshot.codec.code import by_name, by_value, names, sentinels
+from snapshot.codec.code import by_name, by_value, names, namespaces, sentinels
 from snapshot.codec.code.by_name import CONSTANTS, NameReducer
 from snapshot.codec.code.init_attributes import always_set
 from snapshot.codec.code.name_check import NameClaim
@@ -72,6 +72,8 @@ class Options:
     keep_classes: bool
     program: ProgramSource | None
     on_array: Callable[[Buffer], None] | None
+    held_namespaces: Collection[int] = ()
+    """The ids of the dicts that are both values of the graph and the globals of its functions."""
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,9 @@ class Pickler(pickle.Pickler):
         self._names = NameReducer(self.header, self.bindings, options.by_value)
         self.claims = self._names.claims
         self._rules = StreamRuleReducer(self.header, self.bindings)
-        self._code = by_value.CodeReducer(
-            self.header, options.program.namespaces if options.program else {}
-        )
+        watched = options.program.namespaces if options.program else {}
+        self._code = by_value.CodeReducer(self.header, watched, options.held_namespaces)
+        self.may_have_module_dicts = False
         self._dicts = SharedDicts()
         self._frames = FrameReducer()
         self._segments = Segments()
@@ -121,6 +123,11 @@ class Pickler(pickle.Pickler):
     def close(self) -> None:
         """The reducers refer back to this, and so would keep the graph until a collection."""
         self._reducers.clear()
+
+    def held_namespaces(self) -> set[int]:
+        """Those that this stream has twice: as values, and in part as the globals of functions."""
+        cut_off = self._code.cut_off
+        return cut_off & self.memo.copy().keys() if cut_off else set()
 
     def refuse(self, report: Report) -> None:
         """Report this value when it is met, in place of writing it."""
@@ -168,6 +175,7 @@ class Pickler(pickle.Pickler):
         return reduction
 
     def _choose(self, cls: type) -> Reducer:
+        self.may_have_module_dicts |= cls in namespaces.IN_A_MODULE
         reducer = self._reducer_for(cls)
         if self._options.in_place and cls is type(self._root):
             reducer = partial(self._root_or, reducer)

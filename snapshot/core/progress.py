@@ -1,5 +1,6 @@
 """What a terminal shows of a loop, and of a save or a load that takes long."""
 
+import io
 import sys
 import threading
 import time
@@ -20,8 +21,9 @@ _loop_bars: list[Callable[[str], None]] = []
 """For each loop that shows a bar, the function that sets the text beside it."""
 
 
-def _is_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+def _is_terminal(stream: object) -> bool:
+    """Not a tee that the program has put in its place, which may have only `write`."""
+    return isinstance(stream, io.TextIOBase) and stream.isatty()
 
 
 def _display(*columns: Any, **options: Any) -> Any:
@@ -34,7 +36,7 @@ def _display(*columns: Any, **options: Any) -> Any:
         *columns,
         progress.TextColumn("{task.description}", markup=False),
         console=console,
-        redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
+        redirect_stdout=_is_terminal(sys.stdout),
         refresh_per_second=1 / _REFRESH_SECONDS,
         **options,
     )
@@ -43,7 +45,7 @@ def _display(*columns: Any, **options: Any) -> Any:
 @contextmanager
 def loop_bar(start: int, stop: int | None) -> Iterator[Callable[[int, bool], None]]:
     """Gives a function that takes the steps done, and whether they have just been saved."""
-    if not _is_terminal():
+    if not _is_terminal(sys.stderr):
         yield lambda done, saved: None
         return
     from rich import progress
@@ -69,7 +71,7 @@ def waiting_for(paths: Iterable[str]) -> None:
 @contextmanager
 def shown_if_slow(doing: str) -> Iterator[None]:
     """Around a save or a load. `doing` is as in "saving to runs/a"."""
-    if _awaited.get() is not None or not _is_terminal():
+    if _awaited.get() is not None or not _is_terminal(sys.stderr):
         yield
         return
     awaited, ended = list[str](), threading.Event()

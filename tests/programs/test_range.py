@@ -163,3 +163,19 @@ def test_mistakes_are_refused_before_anything_is_loaded(tmp_path):
         store.range(3)
     with pytest.raises(snapshot.RestoreError, match="use load_or"):
         next(loop)
+
+
+def test_a_variable_is_named_even_if_its_pickling_never_ends(tmp_path):
+    source = """
+        class Endless:
+            def __reduce__(self):
+                return list, ([Endless()],)
+
+        total, model = 0, [Endless()]
+        try:
+            for step in store.range(2):
+                print(model)
+        except snapshot.UnserializableError as error:
+            print([(each.path, "exclude=['model']" in each.reason) for each in error.problems])
+    """
+    assert run(tmp_path, source) == "[('model', True)]"

@@ -13,13 +13,14 @@ from registry import Refusal, Registrar, on_failure
 registrar = Registrar("snapshot.files")
 
 _REOPEN = "list it in transient= and reopen it in after_restore()"
-_STANDARD = ("stdin", "stdout", "stderr")
+_STANDARD = ("stdin", "stdout", "stderr", "__stdin__", "__stdout__", "__stderr__")
+"""What a tee writes to is `sys.__stdout__`. By then `sys.stdout` is the tee itself."""
 _NEWLINES = ("", "\n", "\r", "\r\n")
 
 
 def _get_state(file: Any) -> dict[str, Any]:
     for name in _STANDARD:
-        if file is getattr(sys, name) or file is getattr(sys, f"__{name}__"):
+        if file is getattr(sys, name):
             return {"standard": name}
     text = isinstance(file, io.TextIOWrapper)
     binary = file.buffer if text else file

@@ -4,6 +4,7 @@ import copyreg
 import functools
 import inspect
 import operator
+import os
 import random
 import sys
 from collections.abc import Collection
@@ -13,7 +14,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from registry import Refusal, products
-from snapshot.codec.code import names
+from snapshot.codec.code import names, short_lived
 from snapshot.codec.code.name_check import NameClaim
 from snapshot.codec.code.resolve import Bindings
 from snapshot.ray_compat import actor_classes, worker_process
@@ -22,8 +23,12 @@ from snapshot.stream_format.calls import Call
 from snapshot.stream_format.header import Header
 from snapshot.stream_format.stream import Reduction
 
-CONSTANTS = {random.Random: "random:_inst", type(MISSING): "dataclasses:MISSING"}
-"""By type, the one instance that others compare with or draw from."""
+CONSTANTS = {
+    random.Random: "random:_inst",
+    type(MISSING): "dataclasses:MISSING",
+    type(os.environ): "os:environ",
+}
+"""By type, the one instance that belongs to the process."""
 
 
 def metaclass_reducer(cls: type) -> Any:
@@ -41,6 +46,8 @@ class NameReducer:
 
     def name_of(self, obj: Any, qualname: str | None = None) -> str | None:
         name = names.name_of(obj, qualname)
+        if name is not None and short_lived.is_gone_at_resume(name, obj):
+            return None
         if name is None or not (names.is_of_main(name) and worker_process.is_worker()):
             return name
         claim, earlier = NameClaim.of(name, obj), self._bindings.objects.get(name, obj)
@@ -70,6 +77,11 @@ class NameReducer:
     def constant(self, obj: Any, qualname: str) -> Reduction:
         """For a value that reduces to a string, which is its name in its module."""
         name = self.name_of(obj, qualname)
+        if name is None and hasattr(obj, "cache_info"):
+            raise Refusal(
+                "the entries of a functools cache cannot be read: list it in transient= and wrap "
+                "the function again in after_restore(), or keep the entries in a dict"
+            )
         if name is None:
             raise Refusal(f"it says that it is the global {qualname!r}, and is not found there")
         return self.named(name, obj)

@@ -3,12 +3,12 @@
 import marshal
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from snapshot.codec.code import sentinels
+from snapshot.codec.code import namespaces, sentinels, short_lived
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
 from snapshot.codec.jax_x64 import never_narrowing
@@ -31,9 +31,11 @@ _global_names: "weakref.WeakKeyDictionary[CodeType, tuple[str, ...]]" = weakref.
 class CodeReducer:
     """Reduces the nameless code of one stream."""
 
-    def __init__(self, header: Header, watched: Mapping[int, str]) -> None:
+    def __init__(self, header: Header, watched: Mapping[int, str], held: Collection[int]) -> None:
+        self.cut_off: set[int] = set()
+        """The ids of the namespaces of `exec` of which a function has taken only what it reads."""
         self._header = header
-        self._watched = watched
+        self._watched, self._held = watched, held
         self._namespaces: dict[int, dict[str, Any]] = {}
 
     def function(self, function: FunctionType) -> tuple[Any, ...]:
@@ -45,11 +47,15 @@ class CodeReducer:
         namespace: Any
         if name != MAIN and getattr(module, "__dict__", None) is function.__globals__:
             namespace = module
+        elif id(function.__globals__) in self._held:
+            namespace = function.__globals__
         else:
             # The main script's globals are not there in an actor, or in another script.
             namespace = self._namespaces.setdefault(id(function.__globals__), {"__name__": name})
             if id(function.__globals__) in self._watched:
                 namespace[NAMESPACE_KEY] = self._watched[id(function.__globals__)]
+            elif namespaces.is_of_exec(function):
+                self.cut_off.add(id(function.__globals__))
             captured = _used_globals(function)
         state = {field: getattr(function, field) for field in _FUNCTION_FIELDS}
         args = (key, marshal.dumps(function.__code__, 2), namespace, function.__closure__)
@@ -89,6 +95,7 @@ def _empty_class(key: str, kind: str, token: str, skeleton: tuple[Any, ...]) -> 
     cls = by_value_classes.make_empty(kind, token, skeleton)
     cls.__qualname__ = key.partition(":")[2].partition("@")[0]
     nameless.add(cls)
+    short_lived.loaded_by_value[id(cls)] = cls
     return cls
 
 
@@ -148,7 +155,9 @@ class CodeBuilder:
         # In a resume it reads the program's own globals again, and not a copy that would go stale.
         if NAMESPACE_KEY in names and (live := self._program.find_namespace(names[NAMESPACE_KEY])):
             self._live_globals.add(id(names := live))
-        return FunctionType(self.code(key, code), names, closure=closure)
+        function = FunctionType(self.code(key, code), names, closure=closure)
+        short_lived.loaded_by_value[id(function)] = function
+        return function
 
     def fill_function(self, function: Any, saved: tuple[Any, ...]) -> None:
         if id(function) not in self._finished:

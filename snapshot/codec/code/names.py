@@ -41,7 +41,7 @@ def name_of(obj: Any, qualname: str | None = None) -> str | None:
         qualname = qualname_of(obj)
     if "<" in qualname or actor_classes.base_of(obj) is not None:
         return None
-    module = getattr(obj, "__module__", None) or pickle.whichmodule(obj, qualname)  # type: ignore[attr-defined]
+    module = getattr(obj, "__module__", None) or _module_holding(obj, qualname)
     if module in (MAIN, "__mp_main__"):
         return f"{MAIN}:{qualname}" if _is_of_main_script(obj, qualname) else None
     package = module.partition(".")[0]
@@ -51,6 +51,13 @@ def name_of(obj: Any, qualname: str | None = None) -> str | None:
     if found is obj or _is_redefinition(found, obj):
         return "numpy:bool_" if (module, qualname) == ("numpy", "bool") else f"{module}:{qualname}"
     return _HIDDEN_TYPES.get(obj) if type(obj) is type else None
+
+
+def _module_holding(obj: Any, qualname: str) -> str:
+    try:
+        return pickle.whichmodule(obj, qualname)  # type: ignore[attr-defined]
+    except Exception:  # It asks every module, and `torch.classes` raises for a dotted name.
+        return MAIN
 
 
 def qualname_of(obj: Any) -> str:

@@ -231,4 +231,7 @@ def _missing(faults: Iterable[tuple[str, str]]) -> RestoreError:
     subject = (
         "1 name in the snapshot does" if len(rows) == 1 else f"{len(rows)} names in the snapshot do"
     )
-    return RestoreError(f"{subject} not match the current code\n{tabulate(rows)}\n{_MEND}")
+    advice = _MEND
+    if any(why.startswith(f"module {names.MAIN!r} has no") for _, why in rows):
+        advice += " If the script defines a name further down, move the definition above the load."
+    return RestoreError(f"{subject} not match the current code\n{tabulate(rows)}\n{advice}")

@@ -5,7 +5,7 @@ The live graph is encoded too, so that one rule says what the members of both ar
 
 import itertools
 import marshal
-import os
+import sys
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -170,7 +170,7 @@ class _Pairing:
         self._pairs: dict[int, _Pair] = {}
         self._products: dict[int, object] = {}
         self._seen_terms: set[int] = set()
-        self._seen_objects = {*protected, id(os.environ)}
+        self._seen_objects = {*protected, id(sys.argv), id(sys.path)}
         self._moved: dict[int, np.ndarray] = {}
 
     def walk(

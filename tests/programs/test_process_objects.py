@@ -1,5 +1,6 @@
-"""Scripts that hold the dict of a module, by their own code or through `torch.compile`."""
+"""Scripts that hold what belongs to the process: a module's dict, a stream, the environment."""
 
+import keyword
 import sys
 from types import ModuleType
 
@@ -9,7 +10,7 @@ import snapshot
 from snapshot.core.program_names import program_roles
 from snapshot.pipeline.info import catalog_of
 from snapshot.storage import open_snapshot
-from tests.programs.resuming import resumes_exactly
+from tests.programs.resuming import killed, resumes_exactly, run
 
 EVOLVED_CODE = """
 import tuning
@@ -70,3 +71,47 @@ def test_a_load_into_an_object_never_overwrites_a_module(tmp_path, monkeypatch):
     with pytest.raises(snapshot.RestoreError, match="dict cannot be overwritten"):
         snapshot.load(tmp_path / "s", into=vars(module))
     assert module.__name__ == "tuning"
+
+
+def test_a_saved_dict_of_a_module_is_warned_of(tmp_path):
+    with pytest.warns(snapshot.SnapshotAdvice, match=r"copied-state: \['space'\].*module keyword"):
+        snapshot.save({"space": vars(keyword)}, tmp_path / "s")
+    assert not snapshot.save({"space": dict(vars(keyword))}, tmp_path / "s").warnings
+
+
+def test_a_tee_still_writes_to_the_terminal_and_its_log(tmp_path):
+    source = """
+        class Tee:
+            def __init__(self, stream):
+                self.terminal, self.log = stream, open("log", "a")
+            def write(self, text):
+                self.terminal.write(text), self.log.write(text)
+            def flush(self):
+                self.terminal.flush(), self.log.flush()
+
+        out = sys.stdout = Tee(sys.stdout)
+        err = sys.stderr = Tee(sys.stderr)
+        total = 0
+        for step in store.range(8, every=2):
+            maybe_die(step)
+            total += step
+        print("total", total)
+    """
+    assert resumes_exactly(tmp_path, source) == "total 28"
+    assert (tmp_path / "log").read_text().count("total 28") == 2
+
+
+def test_the_environment_and_the_arguments_stay_todays(tmp_path, monkeypatch):
+    source = """
+        class Job: pass
+        job = Job()
+        job.env, job.command = os.environ, sys.argv
+        for step in store.range(8, every=2):
+            maybe_die(step)
+        print(job.env is os.environ, job.env["TOKEN"], sys.argv[2:], job.command[2:])
+    """
+    monkeypatch.setenv("TOKEN", "old secret")
+    killed(tmp_path, source, 5)
+    assert not any(b"old secret" in each.read_bytes() for each in tmp_path.rglob("*.pack"))
+    monkeypatch.setenv("TOKEN", "new")
+    assert run(tmp_path, source, "again") == "True new ['again'] ['die-at-5']"

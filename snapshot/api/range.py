@@ -15,7 +15,9 @@ from snapshot.api.open_store import OpenStore
 from snapshot.api.run import Run
 from snapshot.api.save import capture
 from snapshot.codec import encode
+from snapshot.codec.code import frame_cells
 from snapshot.codec.code.short_lived import SetUpCode
+from snapshot.codec.interpreter import set_while
 from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.core.notices import DONATED
@@ -24,10 +26,12 @@ from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import owners, process, replaced
 from snapshot.program.constants import Constants
+from snapshot.program.fingerprint import is_code
 from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
 from snapshot.program.temporaries import is_temporary
-from snapshot.program.variables import Variables
+from snapshot.program.users_code import is_users
+from snapshot.program.variables import Variables, cells_of
 from snapshot.ray_compat import if_imported
 
 _INTERVALS = ("every", "every_seconds", "overhead")
@@ -97,12 +101,13 @@ class FrameState:
         self._run = run
         self._variables = Variables(frame, exclude, loop_id)
         baseline = run.baseline or run.take_baseline(frame, variables_are_saved=True)
-        run.set_up_code = SetUpCode(frame.f_globals)
+        run.set_up_code = SetUpCode(frame.f_globals, is_users)
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
         self.names = frozenset(data)
         self._constants, self._replaced = Constants(data), replaced.Replaced(data)
         self._rebound = ReboundCode(frame, self._code)
+        self._cells = frame_cells.FrameCells(frame.f_code, partial(cells_of, frame))
         self._destination = Destination()
         self.restored: list[str] = []
         """After a resume, the variables that it has overwritten."""
@@ -125,7 +130,8 @@ class FrameState:
         """Save, if need be without the temporaries that cannot be saved."""
         while True:
             try:
-                save()
+                with set_while(frame_cells.current, self._cells):
+                    save()
                 return
             except UnserializableError as error:
                 found = _by_variable(error.problems, self._variables.read())
@@ -155,12 +161,14 @@ class FrameState:
                 "has no variables to put back: use load_or, or give the loop another store"
             )
         config.compare(source)
-        variables = load_source(source, replace(options, resume=self))
+        with set_while(frame_cells.current, self._cells):
+            variables = load_source(source, replace(options, resume=self))
         notices: list[Notice] = self._constants.put_back(variables, record)
         notices = [notice for notice in notices if not config.explains(notice.path)]
         self._run.keep_constants(record, config)
         config.apply(variables)
         self._variables.write(variables, self._rebound.restored(variables, record))
+        self._cells.end_resume()
         saved = set(record["variables"]) - set(record["constants"])
         self.restored = [name for name in self._variables.read() if name in saved]
         self._replaced = replaced.Replaced(self._variables.read(), record.get("replaced", ()))
@@ -177,6 +185,9 @@ class FrameState:
             root,
             classes=[each for each in self._code.values() if isinstance(each, type)],
             is_fresh=True,
+            protected=[
+                id(c) for c in self._cells.live.values() if is_code(frame_cells.contents_of(c))
+            ],
             replaced=replaced.links_at(root, set(record.get("replaced", ()))),
         )
         return self._destination
@@ -207,7 +218,7 @@ def _with_remedy(problem: Problem) -> Problem:
     remedy = f"if the script recreates {name}, pass exclude=[{name!r}] to store.range"
     reason = (
         f"{problem.reason}; or, {remedy}"
-        if rest
+        if rest or ": " in problem.reason
         else f"{remedy}; or hold it in an object, and {problem.reason}"
     )
     return replace(problem, path=name + "".join(rest), reason=reason)

@@ -20,6 +20,7 @@ from snapshot.program.between import BetweenLoops
 from snapshot.program.constants import GlobalConstants
 from snapshot.program.fingerprint import is_code
 from snapshot.program.restoring import Destination
+from snapshot.program.users_code import is_users
 from snapshot.program.variables import read_frame
 
 
@@ -83,7 +84,7 @@ class Run:
         return self._destination
 
     def loop_begins(self, frame: FrameType) -> None:
-        self.set_up_code = SetUpCode(frame.f_globals)
+        self.set_up_code = SetUpCode(frame.f_globals, is_users)
         if self.baseline and self._between:
             self._late = LateGlobals(frame.f_globals, self.baseline.leave_to(frame))
             self._between.end()

@@ -291,7 +291,7 @@ class _Describer:
         self._made.kind, self._made.type_name = "code", "global"
         self._made.contents = Constant(dotted(name))
 
-    def function(self, key: str, code: bytes, namespace: Any, cells: Any) -> None:
+    def function(self, key: str, code: bytes, namespace: Any, cells: Any, shared: Any = ()) -> None:
         self.code(key, code)
         self._name([("__closure__", cells)] if cells else [])
 

@@ -176,6 +176,8 @@ class _Hasher(pickle.Pickler):
     def _reduce(self, obj: Any, cls: type) -> Any:
         if cls in (staticmethod, classmethod):
             return None, (obj.__func__,)
+        if cls is property:
+            return None, (obj.fget, obj.fset, obj.fdel)
         if cls is FunctionType and _is_users(obj.__code__):
             return None, (obj.__name__,), _what_tells_apart(obj)
         if cls is GeneratorType and _is_users(obj.gi_code) and (frame := obj.gi_frame):

@@ -1,13 +1,19 @@
 """The variables of the frame that loops over `store.range`."""
 
 import ctypes
+import gc
 import inspect
 import os
 import sys
-from collections.abc import Collection, Mapping
-from types import FrameType
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from itertools import chain, starmap
+from operator import attrgetter, call
+from types import CellType, FrameType
 from typing import Any
 
+from snapshot.codec.interpreter import collector_paused
 from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import ProgramName, is_reserved
 from snapshot.program import assignments, exclusions
@@ -30,9 +36,44 @@ def read_frame(frame: FrameType) -> dict[str, Any]:
 
 def write_frame(frame: FrameType, values: Mapping[str, Any]) -> None:
     """Assign variables of a running frame, those that closures share too."""
-    frame.f_locals.update(values)
-    if sys.version_info < (3, 13):  # Before that, a function's `f_locals` is a copy.
-        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+    _without_a_thread_switch(_assigning(frame, values))
+
+
+def cells_of(frame: FrameType, names: Collection[str]) -> dict[str, CellType]:
+    """A frame shows only what its cells hold. So each gets a marker, and the markers are sought."""
+    markers, values = {name: object() for name in names}, dict[str, Any]()
+    cells, held = list[CellType](), list[object]()
+    holders = chain.from_iterable(starmap(gc.get_referrers, [markers.values()]))
+    _without_a_thread_switch(
+        [
+            partial(getattr, frame, "f_locals"),
+            partial(values.update, frame.f_locals),
+            *_assigning(frame, markers),
+            partial(cells.extend, filter(CellType.__instancecheck__, holders)),
+            partial(held.extend, map(attrgetter("cell_contents"), cells)),
+            *_assigning(frame, values),
+        ]
+    )
+    by_marker = dict(zip(map(id, held), cells, strict=True))
+    found = {name: by_marker[id(each)] for name, each in markers.items() if id(each) in by_marker}
+    for name in found.keys() - values.keys():
+        del found[name].cell_contents
+    return found
+
+
+def _assigning(frame: FrameType, values: Mapping[str, Any]) -> list[Callable[[], object]]:
+    update = partial(frame.f_locals.update, values)
+    if sys.version_info >= (3, 13):
+        return [update]
+    # Before that, a function's `f_locals` is a copy, which each reading of it refreshes.
+    store = partial(ctypes.pythonapi.PyFrame_LocalsToFast, ctypes.py_object(frame), ctypes.c_int(0))
+    return [partial(getattr, frame, "f_locals"), update, store]
+
+
+@collector_paused()
+def _without_a_thread_switch(calls: list[Callable[[], object]]) -> None:
+    """Python switches threads only between bytecodes, and these calls are all compiled code."""
+    deque(map(call, calls), maxlen=0)
 
 
 class Variables:

@@ -115,3 +115,15 @@ def test_the_environment_and_the_arguments_stay_todays(tmp_path, monkeypatch):
     assert not any(b"old secret" in each.read_bytes() for each in tmp_path.rglob("*.pack"))
     monkeypatch.setenv("TOKEN", "new")
     assert run(tmp_path, source, "again") == "True new ['again'] ['die-at-5']"
+
+
+def test_captured_output_goes_on_in_the_same_buffer(tmp_path):
+    source = """
+        import contextlib, io
+        with contextlib.redirect_stdout(io.StringIO()) as buffer:
+            for step in store.range(8, every=2):
+                maybe_die(step)
+                print(step, end="")
+        print(buffer.getvalue())
+    """
+    assert resumes_exactly(tmp_path, source) == "01234567"

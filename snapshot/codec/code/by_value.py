@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from snapshot.codec.code import namespaces, sentinels, short_lived
+from snapshot.codec.code import frame_cells, namespaces, sentinels, short_lived
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
 from snapshot.codec.jax_x64 import never_narrowing
@@ -58,7 +58,10 @@ class CodeReducer:
                 self.cut_off.add(id(function.__globals__))
             captured = _used_globals(function)
         state = {field: getattr(function, field) for field in _FUNCTION_FIELDS}
+        args: tuple[Any, ...]
         args = (key, marshal.dumps(function.__code__, 2), namespace, function.__closure__)
+        if (frame := frame_cells.current.get()) and (shared := frame.shared_with(function)):
+            args += (shared,)
         rest = (state, vars(function), captured, _submodules(function, captured))
         return stream.filled(stream.function, args, stream.fill_function, rest)
 
@@ -148,14 +151,20 @@ class CodeBuilder:
                 raise
         return maker(*args)
 
-    def function(self, key: str, code: bytes, namespace: Any, closure: Any) -> Any:
+    def function(
+        self, key: str, code: bytes, namespace: Any, closure: Any, shared: Collection[str] = ()
+    ) -> Any:
+        """`shared` are the names in the closure that were variables of the loop's function."""
         if key in self._bindings.objects:
             return self._finish(self._bindings.objects[key])
         names = vars(namespace) if isinstance(namespace, ModuleType) else namespace
         # In a resume it reads the program's own globals again, and not a copy that would go stale.
         if NAMESPACE_KEY in names and (live := self._program.find_namespace(names[NAMESPACE_KEY])):
             self._live_globals.add(id(names := live))
-        function = FunctionType(self.code(key, code), names, closure=closure)
+        compiled = self.code(key, code)
+        if shared and (frame := frame_cells.current.get()):
+            closure = frame.closure_for(compiled, closure, shared)
+        function = FunctionType(compiled, names, closure=closure)
         short_lived.loaded_by_value[id(function)] = function
         return function
 

@@ -7,7 +7,7 @@ wrapper borrows, a decorator takes away, and Ray cuts short.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from snapshot.codec.code import names
+from snapshot.codec.code import names, short_lived
 from snapshot.codec.code.identity import wrapper_layers
 from snapshot.ray_compat import by_value_classes, if_imported
 
@@ -29,6 +29,8 @@ class NameClaim(NamedTuple):
         try:
             found = names.as_written(names.find(self.name))
         except AttributeError:
+            return False
+        if short_lived.is_gone_at_resume(self.name, found):
             return False
         if self.layers:
             # The adapter for a `RemoteFunction` saves its function, and takes either back.

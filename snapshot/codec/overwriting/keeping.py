@@ -4,6 +4,7 @@ The new one is usually still empty: the rest of the stream then fills the live o
 """
 
 import array
+import io
 import itertools
 import mmap
 import random
@@ -53,6 +54,8 @@ def keep_object(live: Any, new: Any, *, constructed: bool) -> bool:
         if len(live) != len(new) or getattr(live, "typecode", 0) != getattr(new, "typecode", 0):
             return False
         memoryview(live)[:] = memoryview(new)
+    elif cls is io.StringIO:  # `sys.stdout` or a handler may be writing to it.
+        return not live.closed
     elif cls is itertools.count:
         return _keep_count(live, new)
     elif rng.is_rng(live) or isinstance(live, random.Random):

@@ -1,0 +1,54 @@
+"""Closures over the variables of a `range` loop's function share them again after a resume."""
+
+import inspect
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cached_property
+from types import CellType, CodeType, FunctionType
+
+_EMPTY = object()
+
+
+class FrameCells:
+    """The variables of one running function that closures use. `find` gives their cells by name."""
+
+    def __init__(self, code: CodeType, find: Callable[[set[str]], dict[str, CellType]]) -> None:
+        own = {*code.co_cellvars, *code.co_freevars} - {"__class__"}
+        self._names = own if code.co_flags & inspect.CO_OPTIMIZED else set()
+        self._find = find
+        self._replaced: list[tuple[CellType, CellType]] = []
+
+    @cached_property
+    def live(self) -> dict[str, CellType]:
+        """Finding them takes a pass over all objects."""
+        return self._find(self._names) if self._names else {}
+
+    def shared_with(self, function: FunctionType) -> tuple[str, ...]:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        return tuple(n for n, cell in cells if n in self._names and cell is self.live.get(n))
+
+    def closure_for(
+        self, code: CodeType, saved: tuple[CellType, ...], shared: Collection[str]
+    ) -> tuple[CellType, ...]:
+        cells = dict(zip(code.co_freevars, saved, strict=True))
+        own = {name: self.live[name] for name in shared if name in self.live}
+        self._replaced += [(cells[name], cell) for name, cell in own.items()]
+        return tuple((cells | own).values())
+
+    def end_resume(self) -> None:
+        """A variable that is not restored, such as a function that the loop defines, is needed."""
+        for saved, live in self._replaced:
+            if contents_of(live) is _EMPTY and contents_of(saved) is not _EMPTY:
+                live.cell_contents = saved.cell_contents
+        self._replaced.clear()
+
+
+current: ContextVar[FrameCells | None] = ContextVar("frame_cells", default=None)
+"""Set while `range` saves or resumes."""
+
+
+def contents_of(cell: CellType) -> object:
+    with suppress(ValueError):  # The variable has not been assigned yet.
+        return cell.cell_contents
+    return _EMPTY

@@ -16,7 +16,6 @@ from snapshot.api.run import Run
 from snapshot.api.save import capture
 from snapshot.codec import encode
 from snapshot.codec.code import frame_cells
-from snapshot.codec.code.short_lived import SetUpCode
 from snapshot.codec.interpreter import set_while
 from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
@@ -26,11 +25,9 @@ from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
 from snapshot.program import owners, process, replaced
 from snapshot.program.constants import Constants
-from snapshot.program.fingerprint import is_code
 from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
 from snapshot.program.temporaries import is_temporary
-from snapshot.program.users_code import is_users
 from snapshot.program.variables import Variables, cells_of
 from snapshot.ray_compat import if_imported
 
@@ -101,7 +98,7 @@ class FrameState:
         self._run = run
         self._variables = Variables(frame, exclude, loop_id)
         baseline = run.baseline or run.take_baseline(frame, variables_are_saved=True)
-        run.set_up_code = SetUpCode(frame.f_globals, is_users)
+        run.note_set_up_code(frame)
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
         self.names = frozenset(data)
@@ -185,9 +182,7 @@ class FrameState:
             root,
             classes=[each for each in self._code.values() if isinstance(each, type)],
             is_fresh=True,
-            protected=[
-                id(c) for c in self._cells.live.values() if is_code(frame_cells.contents_of(c))
-            ],
+            protected=[id(cell) for name, cell in self._cells.live.items() if name in self._code],
             replaced=replaced.links_at(root, set(record.get("replaced", ()))),
         )
         return self._destination

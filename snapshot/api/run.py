@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 from snapshot.api.config import Config
 from snapshot.api.late_globals import LateGlobals
-from snapshot.codec.code.short_lived import SetUpCode
+from snapshot.codec.code import short_lived
+from snapshot.codec.interpreter import set_while
 from snapshot.core.notices import NoticeLog
 from snapshot.errors import Notice
 from snapshot.pipeline.captured import Captured
@@ -42,8 +43,7 @@ class Run:
         """Sees each save of a loop before its commit, and may refuse it."""
         self.actor_ids: frozenset[bytes] = frozenset()
         """Those of the last save."""
-        self.set_up_code: SetUpCode | None = None
-        """That of the latest loop."""
+        self._set_up_code: short_lived.SetUpCode | None = None
         self._between: BetweenLoops | None = None
         self._destination = Destination()
         self._resumed_from: Mapping[str, Any] | None = None
@@ -83,8 +83,15 @@ class Run:
         self._destination = Destination(self.baseline)
         return self._destination
 
+    def note_set_up_code(self, frame: FrameType) -> None:
+        """Call as a loop begins. Its saves take the code that is defined later by value."""
+        self._set_up_code = short_lived.SetUpCode(frame.f_globals, is_users)
+
+    def capturing(self) -> AbstractContextManager[None]:
+        return set_while(short_lived.of_this_loop, self._set_up_code if self.in_loop else None)
+
     def loop_begins(self, frame: FrameType) -> None:
-        self.set_up_code = SetUpCode(frame.f_globals, is_users)
+        self.note_set_up_code(frame)
         if self.baseline and self._between:
             self._late = LateGlobals(frame.f_globals, self.baseline.leave_to(frame))
             self._between.end()

@@ -12,8 +12,6 @@ from typing import Any, Self
 from snapshot import storage
 from snapshot.api import positions
 from snapshot.api.run import Run
-from snapshot.codec.code import short_lived
-from snapshot.codec.interpreter import set_while
 from snapshot.core import location, progress, redirection
 from snapshot.core.catalog import Catalog, Kind, Node
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline, limit
@@ -130,9 +128,7 @@ class SaveRequest:
 
     def capture(self, obj: object, sink: SaveSink) -> Captured:
         positions.sweep()
-        with set_while(
-            short_lived.of_this_loop, self.run.set_up_code if self.run.in_loop else None
-        ):
+        with self.run.capturing():
             captured = capture(obj, sink, baseline=self.run.baseline, in_place=self.in_place)
         captured = replace(captured, catalog=process.with_own_record(captured.catalog, obj))
         warn_of_losses(captured.catalog)

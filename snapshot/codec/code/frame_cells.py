@@ -1,13 +1,11 @@
 """Closures over the variables of a `range` loop's function share them again after a resume."""
 
+import gc
 import inspect
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
 from types import CellType, CodeType, FunctionType
-
-_EMPTY = object()
 
 
 class FrameCells:
@@ -39,7 +37,7 @@ class FrameCells:
     def end_resume(self) -> None:
         """A variable that is not restored, such as a function that the loop defines, is needed."""
         for saved, live in self._replaced:
-            if contents_of(live) is _EMPTY and contents_of(saved) is not _EMPTY:
+            if _is_empty(live) and not _is_empty(saved):
                 live.cell_contents = saved.cell_contents
         self._replaced.clear()
 
@@ -48,7 +46,5 @@ current: ContextVar[FrameCells | None] = ContextVar("frame_cells", default=None)
 """Set while `range` saves or resumes."""
 
 
-def contents_of(cell: CellType) -> object:
-    with suppress(ValueError):  # The variable has not been assigned yet.
-        return cell.cell_contents
-    return _EMPTY
+def _is_empty(cell: CellType) -> bool:
+    return not gc.get_referents(cell)

@@ -182,7 +182,7 @@ class FrameState:
             root,
             classes=[each for each in self._code.values() if isinstance(each, type)],
             is_fresh=True,
-            protected=[id(cell) for name, cell in self._cells.live.items() if name in self._code],
+            protected=[*map(id, self._cells.among(self._code).values())],
             replaced=replaced.links_at(root, set(record.get("replaced", ()))),
         )
         return self._destination

@@ -2,7 +2,7 @@
 
 import gc
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from functools import cached_property
 from types import CellType, CodeType, FunctionType
@@ -18,19 +18,22 @@ class FrameCells:
         self._replaced: list[tuple[CellType, CellType]] = []
 
     @cached_property
-    def live(self) -> dict[str, CellType]:
-        """Finding them takes a pass over all objects."""
-        return self._find(self._names) if self._names else {}
+    def _live(self) -> dict[str, CellType]:
+        return self._find(self._names)
+
+    def among(self, names: Iterable[str]) -> dict[str, CellType]:
+        """The frame's cells of those names. Finding the first takes a pass over all objects."""
+        return {n: self._live[n] for n in names if n in self._names and n in self._live}
 
     def shared_with(self, function: FunctionType) -> tuple[str, ...]:
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        return tuple(n for n, cell in cells if n in self._names and cell is self.live.get(n))
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        return tuple(name for name, cell in self.among(cells).items() if cell is cells[name])
 
     def closure_for(
         self, code: CodeType, saved: tuple[CellType, ...], shared: Collection[str]
     ) -> tuple[CellType, ...]:
         cells = dict(zip(code.co_freevars, saved, strict=True))
-        own = {name: self.live[name] for name in shared if name in self.live}
+        own = self.among(shared)
         self._replaced += [(cells[name], cell) for name, cell in own.items()]
         return tuple((cells | own).values())
 

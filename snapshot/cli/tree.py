@@ -9,6 +9,7 @@ from snapshot import inspection
 from snapshot._native import Term
 from snapshot.cli import scalars, values
 from snapshot.core.catalog import Kind
+from snapshot.inspection.lookup import is_private
 
 MAX_DEPTH = 100
 _SETTINGS = 6
@@ -146,8 +147,7 @@ def _machinery(value: inspection.Description) -> set[str]:
     elif scalars.is_time(value):
         hidden |= steps & {".__args__"}
     elif value.is_module or value.type_name.startswith("torch."):
-        hidden |= {step for step in steps if step.startswith("._") or step == ".training"}
-        hidden -= {"._orig_mod"}  # All that a compiled module has.
+        hidden |= {step for step in steps if is_private(step) or step == ".training"}
     elif (
         value.type_name.startswith(("collections.", "numpy.random."))
         and len(steps) + len(value.items) > 1

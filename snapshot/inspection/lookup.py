@@ -147,6 +147,11 @@ def _other_spelling(step: str) -> str:
     return f".{step[2:-2]}" if step[1] == "'" and paths.is_attribute(step[2:-2]) else step
 
 
+def is_private(step: str) -> bool:
+    """Not the module inside a compiled one, which is all that the wrapper has."""
+    return step.startswith("._") and step != "._orig_mod"
+
+
 def explain(trail: LazyPath, holder: Description, step: str) -> str:
     subject = f"{str(trail) or ROOT} ({holder.type_name})"
     there = [f"[0] to [{len(holder.items) - 1}]"] if len(holder.items) > 1 else []
@@ -154,7 +159,7 @@ def explain(trail: LazyPath, holder: Description, step: str) -> str:
     close = difflib.get_close_matches(
         step[:80], [s[:80] for s in islice(holder.entries, _COMPARED)]
     )
-    public = (each for each in holder.entries if each[:2] != "._" or each == "._orig_mod")
+    public = (each for each in holder.entries if not is_private(each))
     named = list(
         dict.fromkeys([*close, *islice(public, _LISTED), *islice(holder.entries, _LISTED)])
     )

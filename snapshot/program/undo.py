@@ -9,6 +9,7 @@ import numpy as np
 
 from registry import arguments, rng
 from registry.attributes import every_attribute
+from registry.module_dicts import is_module_dict
 from snapshot import codec
 from snapshot.codec.overwriting.keeping import is_only_attributes
 from snapshot.program.fingerprint import is_code
@@ -45,7 +46,7 @@ class SavedContents:
 def _contents(obj: Any, with_attributes: bool) -> Any:
     cls = type(obj)
     if cls in (dict, OrderedDict, defaultdict):
-        return None if is_code(obj) else dict(obj)
+        return None if is_module_dict(obj) else dict(obj)
     if cls in (list, set, deque, tuple):
         return list(obj)
     if cls is np.ndarray:

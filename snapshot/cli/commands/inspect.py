@@ -14,7 +14,6 @@ from snapshot.cli.arguments import json_option, open_named
 from snapshot.cli.output import Cell, cell
 from snapshot.cli.tree import MAX_DEPTH, Extent, Row, build_tree, is_folded, row_count, settings
 from snapshot.core import amounts
-from snapshot.core.amounts import first_few
 from snapshot.core.catalog import Kind
 from snapshot.core.program_names import STATE, program_roles
 from snapshot.errors import ROOT
@@ -191,7 +190,8 @@ def _program_names(stored: StoredSnapshot) -> str:
     listed = (
         each for node in catalog_of(stored).nodes for each in program_roles(node.header).items()
     )
-    return first_few(dict.fromkeys(str(name) for name, role in listed if role == STATE), _NAMES)
+    names = dict.fromkeys(str(name) for name, role in listed if role == STATE)
+    return amounts.first_few(names, _NAMES)
 
 
 def _lines(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from registry.module_dicts import is_module_dict
 from snapshot.codec.code import frame_cells, namespaces, sentinels, short_lived
 from snapshot.codec.code.names import MAIN, key_of, nameless
 from snapshot.codec.code.resolve import Bindings, foreign_bytecode
@@ -42,11 +43,10 @@ class CodeReducer:
         key = f"{function.__module__}:{function.__qualname__}@{function.__code__.co_firstlineno}"
         self._header.bytecode.add((key, PYTHON))
         name = function.__globals__.get("__name__")
-        module = sys.modules.get(name or "")
         captured: dict[str, Any] = {}
         namespace: Any
-        if name != MAIN and getattr(module, "__dict__", None) is function.__globals__:
-            namespace = module
+        if name != MAIN and is_module_dict(function.__globals__):
+            namespace = sys.modules[function.__globals__["__name__"]]
         elif id(function.__globals__) in self._held:
             namespace = function.__globals__
         else:

@@ -3,7 +3,7 @@
 import builtins
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from registry.module_dicts import is_module_dict
@@ -30,7 +30,7 @@ def copied_modules(memo: Any) -> list[tuple[object, Notice]]:
         "is the dict of the module {}, and a load makes a copy that no longer follows the module: "
         "hold the module itself, or call globals() each time"
     )
-    modules = (each for each in list(sys.modules.values()) if type(each) is type(builtins))
+    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
     return [
         (vars(each), Notice("", "dict", reason.format(each.__name__), COPIED_STATE))
         for each in dict.fromkeys(modules)

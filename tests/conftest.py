@@ -30,6 +30,8 @@ def cluster():
     """A local Ray cluster, shared with the tests that follow until one needs it gone."""
     import ray
 
+    # Ray would print the cluster's notices at any moment, also into what `capsys` reads later.
+    ray._private.worker._worker_logs_enabled = False
     if not ray.is_initialized():
         ray.init(
             address="local", num_cpus=4, include_dashboard=False, object_store_memory=500 << 20

@@ -9,19 +9,33 @@ from importlib.machinery import PathFinder
 gc.set_threshold(50_000)
 
 
-class LeanRay:
-    """Keeps Ray from starting its autoscaler and its API server, which no test talks to."""
+def start_less(node):
+    """No test talks to Ray's autoscaler or its API server."""
+    node.Node.start_monitor = node.Node.start_api_server = lambda *_, **__: None
+
+
+def relay_to_stderr(worker):
+    """A thread of Ray prints the cluster's notices at any moment, and tests parse stdout."""
+    relay = worker.print_worker_logs
+    worker.print_worker_logs = lambda batch, _, *more: relay(batch, sys.stderr, *more)
+
+
+CHANGES = {"ray._private.worker": relay_to_stderr}
+
+
+class AdjustRay:
+    """Changes modules of Ray as they are imported."""
 
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != "ray._private.node":
+        if name not in CHANGES:
             return None
         spec = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
 
         def exec_module(module):
             execute(module)
-            module.Node.start_monitor = module.Node.start_api_server = lambda *_, **__: None
+            CHANGES[name](module)
 
         spec.loader.exec_module = exec_module
         return spec
@@ -33,7 +47,8 @@ def skip_the_last_collection():
         gc.freeze()
 
 
+sys.meta_path.insert(0, AdjustRay)
 # The docs and the demo set this, to start and end as they do for a user.
 if "TESTS_AS_A_USER" not in os.environ:
-    sys.meta_path.insert(0, LeanRay)
+    CHANGES["ray._private.node"] = start_less
     atexit.register(skip_the_last_collection)

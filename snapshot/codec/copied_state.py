@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, deque
-from typing import Any
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -29,13 +29,12 @@ class CopiedState:
             self._found[key] += 1
             self._copied.append((holder, name, live))
 
-    def notices(self, memo: Any) -> list[tuple[object, Notice]]:
+    def notices(self, written: Callable[[], Container[int]]) -> list[tuple[object, Notice]]:
         """With their holders, for those that the stream has by another way too."""
-        written = memo.copy() if self._copied else {}
         return [
             (holder, _notice(holder, name, live))
             for holder, name, live in self._copied
-            if id(live) in written
+            if id(live) in written()
         ]
 
 

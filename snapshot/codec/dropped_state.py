@@ -3,7 +3,7 @@
 import random
 import sys
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -109,17 +109,18 @@ class DroppedState:
         self._dropped += [_Dropped(obj, name, way) for way in ways]
         (self._found if ways else self._in_vain)[key] += 1
 
-    def notices(self, memo: Any, externals: Sequence[object]) -> list[tuple[object, Notice]]:
+    def notices(
+        self, written: Callable[[], Container[int]], externals: Sequence[object]
+    ) -> list[tuple[object, Notice]]:
         """With their holders. What the stream has by another way is not lost."""
-        copied = self._copied.notices(memo)
+        copied = self._copied.notices(written)
         if not self._dropped:
             return copied
-        written = memo.copy()
         actors = {each for each in externals if _is_handle(each)}
         found: dict[tuple[int, str], tuple[object, Notice]] = {}
         for each in self._dropped:
             value = each.way[-1]
-            if any(id(step) in written for step in each.way):
+            if any(id(step) in written() for step in each.way):
                 continue
             if not (_is_handle(value) and (value in actors or _is_own_actor(value))):
                 found.setdefault((id(each.holder), each.attribute), (each.holder, _notice(each)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from registry import index, losses, products
@@ -173,13 +174,14 @@ def _encoded(pickler: Pickler, keep_memo: bool) -> Encoded:
         pickler.program.needs = header
         header = pickler.root_header | {"libraries": header["libraries"]}
     finder = PathFinder(blobs, header)
-    dropped = pickler.dropped.notices(pickler.memo, pickler.externals)
+    copy_memo = cache(pickler.memo.copy)  # Slow for a large graph, and seldom needed.
+    dropped = pickler.dropped.notices(copy_memo, pickler.externals)
     if pickler.may_have_module_dicts:
-        dropped += namespaces.copied_modules(pickler.memo)
+        dropped += namespaces.copied_modules(copy_memo())
     told = {id(loss.value) for loss in pickler.losses}  # An adapter has said what these lose.
     pickler.notices += [Report(obj, notice) for obj, notice in dropped if id(obj) not in told]
     needs_memo = keep_memo or pickler.problems or pickler.losses or pickler.notices
-    memo = pickler.memo.copy() if needs_memo else {}
+    memo = copy_memo() if needs_memo else {}
     return Encoded(
         blobs=blobs,
         header=header,

@@ -3,7 +3,7 @@
 import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -28,6 +28,8 @@ class PartReader:
     origin: SnapshotFile
     part: Part
     packs: tuple[Pack, ...]
+    parsed: _native.ChunkTable | None = field(default=None, compare=False, repr=False)
+    """`part.chunks`, if the caller has parsed them already."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.origin, self.part, self.packs)
@@ -93,7 +95,7 @@ class PartReader:
 
     @cached_property
     def _table(self) -> _native.ChunkTable:
-        return _native.ChunkTable(self.part.chunks)
+        return _native.ChunkTable(self.part.chunks) if self.parsed is None else self.parsed
 
     @cached_property
     def _source(self) -> _native.Source:

@@ -145,11 +145,10 @@ class StoredSnapshot:
             if len(used) < len(packs):
                 chunks = table.renumbered({number: i for i, number in enumerate(used)})
                 packs = [packs[number] for number in used]
-            reader = PartReader(self.origin, Part(sizes, chunks), tuple(packs))
+            parsed = table if packs is self._packs else None
+            reader = PartReader(self.origin, Part(sizes, chunks), tuple(packs), parsed)
             if not table.total == sum(reader.sizes) == self.summary.parts[part][2]:
                 raise Malformed(f"is malformed: the sizes in part {part} do not add up")
-        if packs is self._packs:
-            vars(reader)["_table"] = table
         return reader
 
     def parts(self) -> list[Part]:

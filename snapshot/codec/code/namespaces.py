@@ -2,9 +2,9 @@
 
 import builtins
 import sys
+from collections.abc import Container
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import FunctionType, ModuleType
-from typing import Any
 
 from registry.module_dicts import is_module_dict
 from snapshot.codec.code.names import MAIN
@@ -23,9 +23,8 @@ def is_of_exec(function: FunctionType) -> bool:
     return not (is_sent_by_ray or is_module_dict(space))
 
 
-def copied_modules(memo: Any) -> list[tuple[object, Notice]]:
+def copied_modules(written: Container[int]) -> list[tuple[object, Notice]]:
     """The dicts of modules that a stream has, each with its notice. `exec` adds `builtins`."""
-    written = memo.copy()
     reason = (
         "is the dict of the module {}, and a load makes a copy that no longer follows the module: "
         "hold the module itself, or call globals() each time"

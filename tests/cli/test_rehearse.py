@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import snapshot
+from snapshot.cli import main
 from tests.cli.test_program import NASTY, SHOWN
 from tests.processes import CHECKOUT, environment
 
@@ -308,3 +309,24 @@ def test_the_place_in_a_data_loader(rehearse):
     source = source.replace('run["seen"] +=', 'run["zipped"] = int(extra); run["seen"] +=')
     changed = paths(rehearse(source, "--json", status=1).json["changes"])
     assert count == 1 and changed == ["['zipped']"]
+
+
+def test_an_interruption_while_the_command_starts_leaves_nothing(folder, monkeypatch):
+    started = []
+
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            started.append(self)
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
+        main(["rehearse", "--", "sleep", "99"])
+    assert [process.poll() for process in started] == [-signal.SIGKILL]
+
+
+def test_an_array_of_one_number_is_shown_with_both_values(rehearse):
+    before = "import numpy; numbers = (n for n in range(9))"
+    result = rehearse(loop("state['loss'] = numpy.array(next(numbers))", before=before), status=1)
+    assert result.line("['loss']").endswith("3 -> 1")

@@ -36,7 +36,12 @@ def command(at: int | None, steps: int | None, as_json: bool, words: tuple[str, 
     if at and steps and at >= steps:
         raise click.UsageError("--steps must be above --at, or the resume has nothing to run")
     announce = output.complain if sys.stderr.isatty() else lambda message: None
-    outcome = rehearse(words, at, steps, announce)
+    with rehearse(words, at, steps, announce) as outcome:
+        _report(outcome, as_json)
+    return outcome.status
+
+
+def _report(outcome: RehearsalOutcome, as_json: bool) -> None:
     if outcome.finding is Finding.NOT_REHEARSED:
         outcome.error = outcome.message
         output.complain(f"no rehearsal: {outcome.message}")
@@ -47,7 +52,6 @@ def command(at: int | None, steps: int | None, as_json: bool, words: tuple[str, 
             print(f"  {log.visible(line)}", file=sys.stderr)
     else:
         _print(outcome)
-    return outcome.status
 
 
 def _print(outcome: RehearsalOutcome) -> None:

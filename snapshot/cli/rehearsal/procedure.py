@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,9 +31,11 @@ class _CutShort(Exception):
         self.outcome = RehearsalOutcome(finding, message, error, run.output)
 
 
+@contextmanager
 def rehearse(
     command: Sequence[str], at: int | None, steps: int | None, announce: Callable[[str], None]
-) -> RehearsalOutcome:
+) -> Iterator[RehearsalOutcome]:
+    """The outcome reads values from the scratch stores, which last as long as the block."""
     with (
         exiting_on_signals(),
         tempfile.TemporaryDirectory(prefix="snapshot-rehearsal-") as root,
@@ -55,7 +57,7 @@ def rehearse(
         outcome.notes += _notes_on_sources(runner, unbroken)
         outcome.stores = list(unbroken.snapshots())
         outcome.warnings = list(dict.fromkeys([*_warnings(unbroken), *outcome.warnings]))
-        return outcome
+        yield outcome
 
 
 def _with_its_sources(runner: CommandRunner) -> FinishedRun:

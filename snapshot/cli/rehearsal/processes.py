@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +19,36 @@ def running(
     command: Sequence[str], environment: Mapping[str, str], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """In a session of its own, by which its processes are told from all others."""
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    try:
+    with ExitStack() as stack:
+        with _signals_postponed(), log.open("wb") as output:
+            process = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+            stack.callback(_end, process)
         yield process
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with _handling(signal.SIG_IGN):
+        _kill_session(process.pid)
+        process.wait()
+
+
+@contextmanager
+def _signals_postponed() -> Iterator[None]:
+    """A command is under way before `Popen` returns, and an exit just then would leave it so."""
+    arrived: list[int] = []
+    try:
+        with _handling(lambda number, _: arrived.append(number)):
+            yield
     finally:
-        with _handling(signal.SIG_IGN):
-            _kill_session(process.pid)
-            process.wait()
+        for number in arrived:
+            signal.raise_signal(number)
 
 
 @contextmanager

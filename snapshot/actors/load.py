@@ -23,7 +23,7 @@ def load_graph(source: LoadSource, options: LoadOptions, destination: Destinatio
     restore = Restore(source, options, code, destination=destination)
     if destination.root is not None and destination.survivors is None:
         live = codec.Overwrite(destination.root, in_place=destination.instance is not None)
-        restore.reuse = KeptActors(live.links(), _describe)
+        restore.reuse = KeptActors(live.links(), _describe, destination.pairing)
         del live
 
     def announce() -> None:

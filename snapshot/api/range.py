@@ -21,9 +21,10 @@ from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
 from snapshot.core.notices import DONATED
 from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
+from snapshot.inspection import ParsedSnapshot
 from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import owners, process, replaced
+from snapshot.program import origins, owners, process
 from snapshot.program.constants import Constants
 from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
@@ -102,7 +103,7 @@ class FrameState:
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
         self.names = frozenset(data)
-        self._constants, self._replaced = Constants(data), replaced.Replaced(data)
+        self._constants, self._origins = Constants(data), origins.Origins(frame, data)
         self._rebound = ReboundCode(frame, self._code)
         self._cells = frame_cells.FrameCells(frame.f_code, partial(cells_of, frame))
         self._destination = Destination()
@@ -118,7 +119,6 @@ class FrameState:
         self._run.loop_record = {
             "variables": list(variables),
             **self._constants.record(variables),
-            **self._replaced.record(variables),
             **self._rebound.record(variables),
         }
         return variables
@@ -127,7 +127,10 @@ class FrameState:
         """Save, if need be without the temporaries that cannot be saved."""
         while True:
             try:
-                with set_while(frame_cells.current, self._cells):
+                with (
+                    set_while(frame_cells.current, self._cells),
+                    set_while(origins.current, self._origins),
+                ):
                     save()
                 return
             except UnserializableError as error:
@@ -168,14 +171,13 @@ class FrameState:
         self._cells.end_resume()
         saved = set(record["variables"]) - set(record["constants"])
         self.restored = [name for name in self._variables.read() if name in saved]
-        self._replaced = replaced.Replaced(self._variables.read(), record.get("replaced", ()))
         destination, self._destination = self._destination, Destination()
         self.notify(notices + destination.settle_homeless())
 
     def destination(self, source: LoadSource) -> Destination:
         """A variable that the snapshot lacks is new, and stays as the set-up made it."""
-        record = source.catalog.loop
-        saved = set(record["variables"])
+        saved = set(source.catalog.loop["variables"])
+        stream = ParsedSnapshot(source.catalog, source.reader).root().part
         root = {name: value for name, value in self._variables.read().items() if name in saved}
         self._destination = Destination(
             self._run.baseline,
@@ -183,7 +185,7 @@ class FrameState:
             classes=[each for each in self._code.values() if isinstance(each, type)],
             is_fresh=True,
             protected=[*map(id, self._cells.among(self._code).values())],
-            replaced=replaced.links_at(root, set(record.get("replaced", ()))),
+            pairing=self._origins.pairing(stream, root),
         )
         return self._destination
 

@@ -162,6 +162,8 @@ def decode(
     values = {name: top["program"][name] for name in program.names}
     added = NewAttributes.of(context, located)
     decoded = Decoded(top["value"], values, context.hooks, top["generators"], [], added, reseed)
+    if pairs.by_term and context.hooks:
+        decoded.after_hooks.append(pairs.gradient_hooks().drop_repeated)
     if reseed:
         seed, at = reseed
         roots = {at: decoded.value} | {f"{at}<{name}>": value for name, value in values.items()}

@@ -36,6 +36,7 @@ class DeepPickler(Pickler):
         super().__init__(root, options)
         self._planned: dict[int, Reduction] = {}
         self._held: list[object] = []
+        self._heights: dict[int, int] = {}
         self._shells: list[Any] = []
         self._fills: dict[int, _Fill] = {}
 
@@ -49,10 +50,13 @@ class DeepPickler(Pickler):
         # Taken out, so that a value which is met again on a cycle is noticed as usual.
         return self._planned.pop(id(obj), None) or super().reducer_override(obj)
 
+    def _are_written(self, objects: list[Any]) -> list[bool]:
+        return [id(each) in self._heights for each in objects]
+
     def _plan(self, top: Any) -> list[Any]:
         """What to write before `top`, in order."""
         steps: list[Any] = []
-        heights = {id(top): 0}
+        heights = self._heights = {id(top): 0}
         trail = [(top, self._members(top))]
         # A chain of far more instances than exist is being made up as it goes, and has no end.
         spare = 2 * (len(gc.get_objects()) + gc.get_freeze_count())

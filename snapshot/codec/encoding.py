@@ -14,6 +14,7 @@ from snapshot.codec.code.names import type_name
 from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.deep_pickler import DeepPickler
 from snapshot.codec.interpreter import bounded_recursion, collector_paused, set_while
+from snapshot.codec.origins import OriginSource
 from snapshot.codec.pickler import Options, Pickler, Report, Shared
 from snapshot.codec.program_section import ProgramReport, ProgramSource
 from snapshot.codec.types.rng import capture_globals, next_hook_id
@@ -75,6 +76,7 @@ def encode(
     by_value: Collection[NameClaim] = (),
     keep_classes: bool = False,
     program: ProgramSource | None = None,
+    origins: OriginSource | None = None,
     keep_memo: bool = False,
     watch: ContainerWatch | None = None,
     on_array: Callable[[Buffer], None] | None = None,
@@ -96,6 +98,8 @@ def encode(
         "generators": capture_globals() if generators else None,
         "next_hook": next_hook_id(),
     }
+    if origins:
+        top["origins"] = origins
     if program:
         top["program"] = program
     pickler = Pickler(obj, options)

@@ -8,10 +8,12 @@ import gc
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from operator import call
 from typing import Any
 
 # Python 3.11 counts recursion in C against the limit that users set, so with a high limit a deep
@@ -96,3 +98,9 @@ def _depth() -> int:
             frame, depth = frame.f_back, depth + 1
         deepest = max(deepest, depth)
     return deepest
+
+
+@collector_paused()
+def without_a_thread_switch(calls: list[Callable[[], object]]) -> None:
+    """Python switches threads only between bytecodes, and these calls are all compiled code."""
+    deque(map(call, calls), maxlen=0)

@@ -29,6 +29,7 @@ from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments
+from snapshot.codec.origins import OriginSource, are_in_memo
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, compiled, dtypes, instances, modules, rng
 from snapshot.codec.types.data_frames import FrameReducer
@@ -38,7 +39,7 @@ from snapshot.codec.types.rules import StreamRuleReducer
 from snapshot.codec.types.shared_dicts import SharedDicts
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import BusyError, Problem
-from snapshot.ray_compat import actor_classes
+from snapshot.ray_compat import actor_classes, if_imported
 from snapshot.storage import Buffer, Tracked
 from snapshot.stream_format import stream
 from snapshot.stream_format.calls import Call
@@ -197,6 +198,7 @@ class Pickler(pickle.Pickler):
         exact: dict[type, Reducer] = {
             stream.Constructor: str,
             Call: lambda call: call.reduction,
+            OriginSource: self._origins,
             ProgramSource: self._program,
             NameMark: self._name_mark,
             object: lambda marker: (stream.sentinel, (sentinels.name_of(marker),)),
@@ -306,6 +308,21 @@ class Pickler(pickle.Pickler):
         if (subclass := actor_classes.subclass_holding(function)) is not None:
             return getattr, (subclass, function.__name__)
         return compiled.call_of(function) or self._code.function(function)
+
+    def _are_written(self, objects: list[Any]) -> list[bool]:
+        return are_in_memo(self.memo, objects) if objects else []
+
+    def _origins(self, source: OriginSource) -> Reduction:
+        handles = if_imported.handle_types()  # One actor may have many handles.
+        links = {each: each for each in self.externals if issubclass(type(each), handles)}
+
+        def find(objects: list[Any]) -> list[Any]:
+            return [
+                obj if is_written else links.get(obj) if issubclass(type(obj), handles) else None
+                for obj, is_written in zip(objects, self._are_written(objects), strict=True)
+            ]
+
+        return stream.same, (source.collect(find),)
 
     def _program(self, source: ProgramSource) -> Reduction:
         self.root_header = self.header.to_plain()

@@ -1,5 +1,6 @@
 """What a live object holds in memory, whether or not a save would write it."""
 
+import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -14,7 +15,9 @@ CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 class Holdings:
     """The objects that a root leads to, nearest first, up to about `most` of them."""
 
-    def __init__(self, root: object, most: int, sought: tuple[type, ...] = ()) -> None:
+    def __init__(
+        self, root: object, most: int = sys.maxsize, sought: tuple[type, ...] = ()
+    ) -> None:
         def referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
             if issubclass(cls, sought):
                 return lambda _: []

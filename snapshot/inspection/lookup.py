@@ -129,6 +129,9 @@ def _member(holder: Description, step: str) -> tuple[str, Value] | None:
             return f"[{index % count}]", Value(holder.part, holder.items[index])
         if holder.is_ordered and -holder.length <= index < holder.length:
             return list(holder.members())[index]
+        if index < 0 and holder.type_name.startswith(_TORCH_CONTAINERS):
+            layers = list(_own_items(holder).items())
+            return layers[index] if -index <= len(layers) else None
     return None
 
 

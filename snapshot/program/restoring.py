@@ -15,6 +15,7 @@ from snapshot.errors import Notice
 from snapshot.program import rollback
 from snapshot.program.baseline import Baseline
 from snapshot.program.fingerprint import fingerprint
+from snapshot.program.origins import Pairing
 from snapshot.program.rollback import CHANGED
 from snapshot.program.saving import notice
 from snapshot.program.undo import SavedContents
@@ -38,8 +39,8 @@ class Destination:
     is_fresh: bool = False
     """The root has only just been set up, so any of its actors may be refilled or ended."""
     protected: Collection[int] = ()
-    replaced: Collection[tuple[int, int]] = ()
-    """Both as for `codec.Overwrite`."""
+    """As for `codec.Overwrite`."""
+    pairing: Pairing = field(default_factory=Pairing)
     survivors: dict[int, Any] | None = None
     """In a rollback, the live actors and groups to keep, by node. It gains those that are new."""
     notices: list[Notice] = field(default_factory=list)
@@ -70,7 +71,8 @@ class Destination:
                     today,
                     in_place=in_place,
                     protected=protected,
-                    replaced=self.replaced,
+                    origins=self.pairing.objects,
+                    replaced=self.pairing.replaced,
                     classes=self.classes,
                 )
             self.touched |= self.root is not None

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from snapshot import codec
 from snapshot.codec.changing_containers import ContainerWatch
+from snapshot.codec.origins import OriginSource
 from snapshot.codec.program_section import ProgramSource
 from snapshot.core.program_names import (
     DELETED,
@@ -16,6 +18,7 @@ from snapshot.core.program_names import (
     ProgramName,
 )
 from snapshot.errors import Notice
+from snapshot.program import origins
 from snapshot.program.baseline import Baseline
 from snapshot.program.watch import Watch
 
@@ -26,6 +29,8 @@ _TRIES = 3
 
 def encode(obj: object, baseline: Baseline | None, **options: Any) -> codec.Encoded:
     """As `codec.encode`, but it tries again if another thread changes a container meanwhile."""
+    if baseline is not None and (followed := origins.current.get()):
+        options["origins"] = OriginSource(partial(followed.collect, cast(Any, obj)))
     for _ in range(_TRIES - 1):
         encoded = _encode(obj, baseline, watch=ContainerWatch(obj), **options)
         if not encoded.has_changed:

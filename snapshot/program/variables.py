@@ -5,15 +5,14 @@ import gc
 import inspect
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import chain, starmap
-from operator import attrgetter, call
+from operator import attrgetter
 from types import CellType, FrameType
 from typing import Any
 
-from snapshot.codec.interpreter import collector_paused
+from snapshot.codec.interpreter import without_a_thread_switch
 from snapshot.core.holdings import SCALARS
 from snapshot.core.program_names import ProgramName, is_reserved
 from snapshot.program import assignments, exclusions
@@ -36,7 +35,7 @@ def read_frame(frame: FrameType) -> dict[str, Any]:
 
 def write_frame(frame: FrameType, values: Mapping[str, Any]) -> None:
     """Assign variables of a running frame, those that closures share too."""
-    _without_a_thread_switch(_assigning(frame, values))
+    without_a_thread_switch(_assigning(frame, values))
 
 
 def cells_of(frame: FrameType, names: Collection[str]) -> dict[str, CellType]:
@@ -44,7 +43,7 @@ def cells_of(frame: FrameType, names: Collection[str]) -> dict[str, CellType]:
     markers, values = {name: object() for name in names}, dict[str, Any]()
     cells, held = list[CellType](), list[object]()
     holders = chain.from_iterable(starmap(gc.get_referrers, [markers.values()]))
-    _without_a_thread_switch(
+    without_a_thread_switch(
         [
             partial(getattr, frame, "f_locals"),
             partial(values.update, frame.f_locals),
@@ -68,12 +67,6 @@ def _assigning(frame: FrameType, values: Mapping[str, Any]) -> list[Callable[[],
     # Before that, a function's `f_locals` is a copy, which each reading of it refreshes.
     store = partial(ctypes.pythonapi.PyFrame_LocalsToFast, ctypes.py_object(frame), ctypes.c_int(0))
     return [partial(getattr, frame, "f_locals"), update, store]
-
-
-@collector_paused()
-def _without_a_thread_switch(calls: list[Callable[[], object]]) -> None:
-    """Python switches threads only between bytecodes, and these calls are all compiled code."""
-    deque(map(call, calls), maxlen=0)
 
 
 class Variables:

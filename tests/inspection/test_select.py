@@ -172,7 +172,11 @@ def test_a_selected_model_and_optimizer_train_on_alike(file):
     run = Box(model=model, optimizer=torch.optim.Adam(model.parameters()))
     step(run)
     copy = selected(file, [torch.ones(9), run], "[1]")
-    for path in ("[1].model.body[0].weight", "[1].model.body.0.weight"):
+    for path in (
+        "[1].model.body[0].weight",
+        "[1].model.body.0.weight",
+        "[1].model.body[-1].weight",
+    ):
         weight = snapshot.load(file, select=path)
         assert type(weight) is torch.nn.Parameter and torch.equal(weight, model.body[0].weight)
     step(run), step(copy)

@@ -48,3 +48,37 @@ print(global_step, torch.cat([p.flatten() for p in agent.parameters()]).detach()
 @pytest.mark.slow
 def test_a_ppo_whose_state_is_all_variables(tmp_path):
     assert resumes_exactly(tmp_path, PPO).startswith("288 ")
+
+
+AUTOGRAD = """
+import warnings, torch
+from torch import nn
+warnings.filterwarnings("ignore", "(?s).*gradient hooks")
+torch.manual_seed(0)
+
+@snapshot.serializable
+class Halved(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(3, 2)
+        self.after_restore()
+    def after_restore(self):
+        self.layer.weight.register_hook(lambda grad: grad / 2)
+
+net, mean = Halved(), torch.zeros(1, 3, requires_grad=True)
+net.layer.weight.register_hook(lambda grad: grad * 4)
+tied, noise = net.layer.weight.t(), torch.distributions.Normal(mean, torch.ones(4, 3))
+optimizer = torch.optim.SGD([mean, *net.parameters()], 0.01)
+for step in store.range(8, every=2):
+    maybe_die(step)
+    x = noise.rsample()
+    optimizer.zero_grad()
+    (nn.functional.linear(net.layer(x), tied) - x).square().mean().backward()
+    optimizer.step()
+print(net.layer.weight.tolist(), mean.tolist())
+"""
+
+
+@pytest.mark.slow
+def test_views_of_parameters_keep_their_gradients_and_no_hook_runs_twice(tmp_path):
+    resumes_exactly(tmp_path, AUTOGRAD)

@@ -13,6 +13,7 @@ from snapshot.actors.options import UNSET, group_of, to_plain, without_trial_cre
 from snapshot.core import paths
 from snapshot.core.catalog import Catalog, Kind
 from snapshot.errors import ROOT, BusyError, RestoreError
+from snapshot.program.origins import Pairing
 from snapshot.ray_compat import actor_handles, gcs, this_worker
 
 Describe = Callable[[Any], tuple[str, dict[str, Any], dict[str, object]]]
@@ -32,7 +33,10 @@ class ReachedActor:
 class KeptActors:
     """The live actors and groups that are not matched with a node yet."""
 
-    def __init__(self, links: Mapping[str, object], describe: Describe) -> None:
+    def __init__(self, links: Mapping[str, object], describe: Describe, pairing: Pairing) -> None:
+        self._pairing = pairing
+        self._dropped = set(pairing.dropped_links).intersection(links.values())
+        """A caller that holds such a handle must not find another member's state behind it."""
         self.actors: list[ReachedActor] = []
         self._groups: dict[str, dict[str, Any] | None] = {}
         self._group_paths: dict[str, str] = {}
@@ -81,7 +85,7 @@ class KeptActors:
         *,
         anywhere: bool,
     ) -> None:
-        """Give each wanted node a live one that has its path or its name, or lies `anywhere`."""
+        """Give each wanted node a live one that has its origin, path or name, or any one."""
         for number, path in wanted.items():
             node = catalog.nodes[number]
             if node.kind is Kind.PLACEMENT_GROUP and number not in self.kept:
@@ -91,15 +95,23 @@ class KeptActors:
                         self.kept[number] = gcs.placement_group(bytes.fromhex(group))
                         del self._groups[group]
                         break
-        by_path = {actor.path: actor for actor in self.actors}
+        by_handle = {actor.handle: actor for actor in self.actors}
+        for number in wanted.keys() & self._pairing.links.keys() - self.kept.keys():
+            first = by_handle.get(self._pairing.links[number])
+            if first in self.actors and fits(number, first):
+                self.kept[number] = first.handle
+                self.actors.remove(first)
+        free = [actor for actor in self.actors if actor.handle not in self._dropped]
+        by_path = {actor.path: actor for actor in free}
         for number, path in wanted.items():
             node = catalog.nodes[number]
             if node.kind is Kind.ACTOR and number not in self.kept:
-                near = [by_path[path]] if by_path.get(path) in self.actors else []
-                others = self.actors if anywhere or node.options.get("name") else []
+                near = [by_path[path]] if by_path.get(path) in free else []
+                others = free if anywhere or node.options.get("name") else []
                 if actor := next((each for each in (*near, *others) if fits(number, each)), None):
                     self.kept[number] = actor.handle
                     self.actors.remove(actor)
+                    free.remove(actor)
 
     def same_options(self, wanted: Mapping[str, Any], live: Mapping[str, Any]) -> bool:
         """`wanted` names its placement group by node, and `live` by id."""

@@ -166,6 +166,19 @@ def keep_tensor(live: Any, new: Any, *, alone: bool) -> bool:
     return True
 
 
+def keep_gradient_path(live: Any, new: Any) -> bool:
+    """For a view of a parameter, such as `weight.t()`. A new tensor would be a leaf."""
+    with sys.modules["torch"]._C.DisableTorchFunctionSubclass():
+        if live._base is None or live.is_leaf or not live._base.is_leaf:
+            return False
+        forms = {(each.shape, each.stride(), each.dtype, each.device) for each in (live, new)}
+        if len(forms) > 1:
+            return False
+        live.data = new
+    replace_attributes(live, {})
+    return True
+
+
 def is_writable(live: Any) -> bool:
     """A load never writes to a mapped file, or to memory that a tensor has only borrowed."""
     if is_tensor(live):

@@ -23,11 +23,14 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.encoding import Encoded, Shared, encode
 from snapshot.codec.memory.layout import Table
 from snapshot.codec.memory.views import address_of, raw_array
+from snapshot.codec.origins import Find, OriginSource, Place, saved_origins
 from snapshot.codec.overwriting import keeping
+from snapshot.codec.overwriting.gradient_hooks import KeptHooks
 from snapshot.codec.program_section import saved_values
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.codec.types import data_frames
+from snapshot.core.holdings import Holdings
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import CorruptError, RestoreError, describe_problems
 from snapshot.inspection import Description, Layout, Value, describe
@@ -55,6 +58,7 @@ class _Pair:
     constructor: str | None
     constructed: bool = False
     alone: bool = False
+    needs_grad: bool = False
     shares_dict: bool = False
 
 
@@ -80,6 +84,7 @@ class Pairs:
         elif pair.constructor in _ARRAYS:
             keep = keeping.keep_tensor if keeping.is_tensor(live) else keeping.keep_array
             kept = keep(live, new, alone=pair.alone)
+            kept = kept or (pair.needs_grad and keeping.keep_gradient_path(live, new))
         else:
             if pair.shares_dict:  # Its dict is kept or replaced as a value of its own.
                 object.__setattr__(live, "__dict__", dict(vars(live)))
@@ -87,6 +92,9 @@ class Pairs:
         if kept and hasattr(type(new), "__del__"):
             _shells.append(new)
         return live if kept else new
+
+    def gradient_hooks(self) -> KeptHooks:
+        return KeptHooks(filter(keeping.is_tensor, (pair.live for pair in self.by_term.values())))
 
 
 class Overwrite:
@@ -96,7 +104,9 @@ class Overwrite:
         root: None if the root is to be a new object.
         in_place: The root is an actor's instance, which was saved without its class.
         protected: The ids of objects that must stay as they are.
-        replaced: The ids of a holder and a member that must not be filled as that member.
+        origins: The objects that the stream's section of that name speaks of. Each is paired
+            with its own saved value, wherever that is.
+        replaced: The ids of objects that the root must not fill. Their members may be filled.
         classes: Local classes that stand for the saved ones of the same name.
     """
 
@@ -107,14 +117,16 @@ class Overwrite:
         *,
         in_place: bool = False,
         protected: Collection[int] = (),
-        replaced: Collection[tuple[int, int]] = (),
+        origins: Mapping[Place, object] | None = None,
+        replaced: Collection[int] = (),
         classes: Collection[type] = (),
     ) -> None:
-        self._root, self._program = root, dict(program or {})
+        self._root, self._program, self._origins = root, dict(program or {}), origins or {}
         self._protected, self._replaced, self._classes = protected, replaced, classes
         self._graphs = [_encode(list(self._program.values()))] if self._program else []
         if root is not None:
-            self._graphs.insert(0, _encode(root, in_place=in_place))
+            section = OriginSource(self._held_origins) if origins else None
+            self._graphs.insert(0, _encode(root, in_place=in_place, origins=section))
 
     def links(self) -> dict[str, object]:
         """The handles, refs and placement groups that the root holds, by path."""
@@ -135,17 +147,30 @@ class Overwrite:
         pairing = _Pairing(saved, blobs, self._protected)
         if self._root is not None:
             live = _LiveStream(self._graphs[0])
-            pairing.walk(live, [(saved.root.term, live.part.root.term)], self._replaced)
+            starts = [(saved.root.term, live.part.root.term), *self._by_origin(saved, live)]
+            pairing.walk(live, starts, self._replaced)
         if self._program:
             live, terms = _LiveStream(self._graphs[-1]), saved_values(saved)
             today = live.part.items(live.part.root.term)
             pairing.walk(live, list(zip(map(terms.get, self._program), today, strict=True)))
         return pairing.finish({key for graph in self._graphs for key in graph.memo})
 
+    def _by_origin(self, saved: ParsedStream, live: "_LiveStream") -> Iterator[tuple[Any, Any]]:
+        if self._origins:
+            ours, theirs = saved_origins(saved), saved_origins(live.part)
+            adapted = list(filter(_sets_its_own_state, live.objects.values()))
+            inside = Holdings(adapted)
+            for place, obj in self._origins.items():
+                if obj not in inside or _sets_its_own_state(obj):
+                    yield ours[place], theirs[place]
 
-def _encode(root: object, in_place: bool = False) -> Encoded:
-    options: dict[str, Any] = {"share": True, "keep_classes": True, "keep_memo": True}
-    return encode(root, external_types=if_imported.handle_types(), in_place=in_place, **options)
+    def _held_origins(self, find: Find) -> dict[Place, object]:
+        return dict(zip(self._origins, find(list(self._origins.values())), strict=True))
+
+
+def _encode(root: object, **options: Any) -> Encoded:
+    options |= {"share": True, "keep_classes": True, "keep_memo": True}
+    return encode(root, external_types=if_imported.handle_types(), **options)
 
 
 class _LiveStream:
@@ -177,12 +202,12 @@ class _Pairing:
         self,
         live: _LiveStream,
         starts: list[tuple[Any, Any]],
-        replaced: Collection[tuple[int, int]] = (),
+        replaced: Collection[int] = (),
     ) -> None:
-        pending, claimed = deque((0, *start) for start in starts), set[object]()
+        pending, claimed = deque(starts), set[object]()
         entered: set[tuple[int, int]] = set()
         while pending:
-            holder, term, other = pending.popleft()
+            term, other = pending.popleft()
             if type(term) is not Term or type(other) is not Term or other.id not in live.objects:
                 continue
             obj = live.objects[other.id]
@@ -192,7 +217,7 @@ class _Pairing:
                 continue
             if is_module_dict(obj):
                 continue
-            if (holder, id(obj)) in replaced:  # Its members may still be the first ones.
+            if id(obj) in replaced:  # Its members may still be the first ones.
                 is_new, is_open = (term.id, other.id) not in entered, term.constructor in _KEPT
                 entered.add((term.id, other.id))
                 if is_new and is_open and not rng.is_rng(obj) and not products.state_rule(obj):
@@ -210,22 +235,22 @@ class _Pairing:
             ours, theirs = describe(Value(self._saved, term)), describe(Value(live.part, other))
             if term.constructor in _ARRAYS:
                 self._pair_array(term, obj, ours.contents, theirs.contents, live, claimed)
+                if term.id in self._pairs and keeping.is_tensor(obj):
+                    self._pairs[term.id].needs_grad = ours.entries.get(".requires_grad") is True
             elif term.constructor in _KEPT and term.kind not in ("tuple", "frozenset"):
                 constructed = term.kind == "call" and term.constructor is None
                 if not constructed or self._calls_its_class(term, obj):
                     self._pairs[term.id] = pair = _Pair(obj, term.constructor, constructed)
                     if shared := _shared_dict(live.part, other):
                         pair.shares_dict = True
-                        pending.append((id(obj), _shared_dict(self._saved, term), shared))
+                        pending.append((_shared_dict(self._saved, term), shared))
             if term.constructor != "function" or ours.contents == theirs.contents:
                 pending += _members(ours, theirs, obj)
 
     def _may_enter(self, term: Term, obj: object) -> bool:
-        """A user's `set_state` may clear its own members before it reads those of the state."""
         if data_frames.may_be_shared(obj):  # Frames that are not being loaded may hold it too.
             return False
-        rule = products.state_rule(obj) if term.constructor in ("allocated", "into") else None
-        if rule is None or rule.key.startswith(BUILT_IN):
+        if term.constructor not in ("allocated", "into") or not _sets_its_own_state(obj):
             return True
         if term.constructor == "allocated":
             self._pairs[term.id] = _Pair(obj, term.constructor)
@@ -272,13 +297,19 @@ class _Pairing:
         return Pairs(self._pairs, Spares(spares, _is_same_call), live_ids)
 
 
-def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[int, Any, Any]]:
+def _sets_its_own_state(obj: object) -> bool:
+    """A user's `set_state` may clear its own members before it reads those of the state."""
+    rule = products.state_rule(obj)
+    return rule is not None and not rule.key.startswith(BUILT_IN)
+
+
+def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tuple[Any, Any]]:
     if ours.is_by_column or theirs.is_by_column:  # Other frames may share the columns' memory.
         return
-    yield from zip(itertools.repeat(id(obj)), ours.items, theirs.items, strict=False)
+    yield from zip(ours.items, theirs.items, strict=False)
     for step, term in ours.entries.items():
         if step not in _NOT_STATE or rng.is_rng(obj):
-            yield id(obj), term, theirs.entries.get(step)
+            yield term, theirs.entries.get(step)
 
 
 def _shared_dict(part: ParsedStream, instance: Term) -> Term | None:

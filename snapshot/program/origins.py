@@ -58,7 +58,9 @@ class Origins:
         self._callers = list(_callers(frame))
         own = _placed(variables)
         self._first = {place: id(value) for place, value in _nearest(own).items()}
-        self._views = _views(own, self._of_callers())
+        held = self._of_callers()
+        self._held = {place: id(value) for place, value in held.items()}
+        self._views = _views(own, held)
         self._inside: list[Place] = []
         """Where the root has held a member of a caller's object, and not that object itself."""
         self._searched: set[Place] = set()
@@ -67,7 +69,10 @@ class Origins:
         now = _nearest(_placed(variables))
         by_id = {id(value): value for value in now.values()}
         moved = {at: by_id.get(id_) for at, id_ in self._first.items() if id(now.get(at)) != id_}
-        held = self._of_callers()
+        # The loop may have assigned a global, which is then program state.
+        held = {
+            at: each for at, each in self._of_callers().items() if id(each) == self._held.get(at)
+        }
         held |= places.look_up(held, self._inside)
         followed = moved | self._views | held
         found = dict(zip(followed, find(list(followed.values())), strict=True))
@@ -110,13 +115,12 @@ class Origins:
 
     def _of_callers(self) -> dict[Place, Any]:
         """Read anew each time, so that nothing here keeps an actor or an array alive."""
-        variables: dict[Place, Any] = {
-            (frame.f_code.co_qualname, name): value
-            for frame in reversed(self._callers)
-            for name, value in read_frame(frame).items()
-            if not (is_reserved(name) or is_the_shells(name))
-        }
-        return dict(places.walk(variables, lambda _: False))
+        variables: dict[Place, Any] = {}
+        for frame in self._callers:
+            for name, value in read_frame(frame).items():
+                if places.is_data(value) and not (is_reserved(name) or is_the_shells(name)):
+                    variables.setdefault((frame.f_code.co_qualname, name), value)
+        return variables
 
 
 current: ContextVar[Origins | None] = ContextVar("origins", default=None)
@@ -124,7 +128,7 @@ current: ContextVar[Origins | None] = ContextVar("origins", default=None)
 
 
 def _callers(frame: FrameType) -> Iterator[FrameType]:
-    """Those of the user's code, which may be an installed package."""
+    """Innermost first, those of the user's code, which may be an installed package."""
     package, caller = _package_of(frame), frame.f_back
     while caller is not None:
         if is_users(caller.f_globals) or _package_of(caller) == package != MAIN:

@@ -27,7 +27,7 @@ def walk(
     pending, seen = deque(starts.items()), set()
     while pending:
         place, value = pending.popleft()
-        if id(value) not in seen and _is_data(value):
+        if id(value) not in seen and is_data(value):
             seen.add(id(value))
             yield place, value
             if enters(value):
@@ -58,7 +58,7 @@ def nearest(starts: Mapping[Place, Any], most: int, width: int, depth: int) -> d
     pending = deque((place, value, depth) for place, value in starts.items())
     while pending and len(found) < most:
         place, value, left = pending.popleft()
-        if _is_data(value):
+        if is_data(value):
             found[place] = value
             members = _members(value, width) if left else ()
             pending += [((*place, step), member, left - 1) for step, member in members]
@@ -80,7 +80,7 @@ def look_up(variables: Mapping[Place, Any], wanted: Iterable[Place]) -> dict[Pla
     return {place: value for place, value in found if value is not None}
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
     return type(value) not in SCALARS and not is_code(value) and not is_tool(value)
 
 

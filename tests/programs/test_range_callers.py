@@ -151,6 +151,27 @@ def test_a_holder_that_is_no_caller(tmp_path):
     resumes_twice(tmp_path, source)
 
 
+def test_a_global_that_the_loop_points_at_another_member(tmp_path):
+    source = program("""
+        best, hall = None, [None]
+        def loop(league):
+            global best
+            for step in store.range(10, every=2):
+                maybe_die(step)
+                [each.train() for each in league]
+                best, hall[0] = league[1], league[2]
+        def main():
+            global best
+            league = [Agent(name) for name in "abc"]
+            mine = best = league[0]
+            hall[0] = league[1]
+            loop(list(league))
+            print(mine, league, best, hall)
+        main()
+    """)
+    resumes_twice(tmp_path, source)
+
+
 def test_a_caller_that_was_renamed_still_sees_its_object(tmp_path):
     source = program("""
         def loop(agent):

@@ -84,7 +84,8 @@ class Pairs:
         elif pair.constructor in _ARRAYS:
             keep = keeping.keep_tensor if keeping.is_tensor(live) else keeping.keep_array
             kept = keep(live, new, alone=pair.alone)
-            kept = kept or (pair.needs_grad and keeping.keep_gradient_path(live, new))
+            if not kept and pair.needs_grad and not pair.alone:
+                kept = keeping.keep_gradient_path(live, new)
         else:
             if pair.shares_dict:  # Its dict is kept or replaced as a value of its own.
                 object.__setattr__(live, "__dict__", dict(vars(live)))

@@ -103,7 +103,7 @@ class FrameState:
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
         self.names = frozenset(data)
-        self._constants, self._origins = Constants(data), origins.Origins(frame, data)
+        self._origins, self._constants = origins.Origins(frame, data), Constants(data)
         self._rebound = ReboundCode(frame, self._code)
         self._cells = frame_cells.FrameCells(frame.f_code, partial(cells_of, frame))
         self._destination = Destination()

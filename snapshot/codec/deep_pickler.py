@@ -36,7 +36,7 @@ class DeepPickler(Pickler):
         super().__init__(root, options)
         self._planned: dict[int, Reduction] = {}
         self._held: list[object] = []
-        self._heights: dict[int, int] = {}
+        self._met: dict[int, Any] = {}
         self._shells: list[Any] = []
         self._fills: dict[int, _Fill] = {}
 
@@ -51,12 +51,15 @@ class DeepPickler(Pickler):
         return self._planned.pop(id(obj), None) or super().reducer_override(obj)
 
     def _are_written(self, objects: list[Any]) -> list[bool]:
-        return [id(each) in self._heights for each in objects]
+        return [id(each) in self._met for each in objects]
+
+    def _written(self) -> dict[int, Any]:
+        return self._met
 
     def _plan(self, top: Any) -> list[Any]:
         """What to write before `top`, in order."""
         steps: list[Any] = []
-        heights = self._heights = {id(top): 0}
+        heights = {id(top): 0}
         trail = [(top, self._members(top))]
         # A chain of far more instances than exist is being made up as it goes, and has no end.
         spare = 2 * (len(gc.get_objects()) + gc.get_freeze_count())
@@ -68,7 +71,7 @@ class DeepPickler(Pickler):
                 if type(member) in _LEAVES:
                     continue
                 if id(member) not in heights:
-                    heights[id(member)] = 0
+                    heights[id(member)], self._met[id(member)] = 0, member
                     spare -= type(member) not in UNTRACEABLE
                     trail.append((member, self._members(member)))
                     break

@@ -145,7 +145,7 @@ def _report_changed(pickler: Pickler, top: dict[str, Any], changed: list[Any]) -
     """Write a stream that has a stand-in for each container, and so shows their paths."""
     stand_ins = {id(each): (list[Any](), 0) for each in changed}
     pickler.persistent_id = lambda value: stand_ins.get(id(value))  # type: ignore[method-assign]
-    _dump(pickler, top)
+    _dump(pickler, {key: top[key] for key in top if key != "origins"})
     for each in changed:
         problem = Problem("", type_name(type(each)), "it " + _CHANGING.format(""))
         pickler.problems.append(Report(stand_ins[id(each)][0], problem))

@@ -14,20 +14,32 @@ from typing import Any
 
 from snapshot.codec.interpreter import without_a_thread_switch
 from snapshot.inspection.streams import ParsedStream
+from snapshot.ray_compat import if_imported
 
 Place = tuple[int | str, ...]
-"""A function's name, one of its variables, and the steps from there to an object."""
+"""A variable of the loop, and the steps from there to an object."""
 
-Find = Callable[[list[Any]], list[Any]]
-"""Gives each object as the root holds it, or None if the root does not."""
+
+def identity(obj: object) -> int:
+    """Its `id`, except that all handles of one actor have the same identity."""
+    return hash(obj) if issubclass(type(obj), if_imported.handle_types()) else id(obj)
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a stream has, once its root is written."""
+
+    has: Callable[[list[Any]], list[bool]]
+    by_identity: Callable[[], dict[int, Any]]
+    """All of it, which is slow to list."""
 
 
 @dataclass(frozen=True)
 class OriginSource:
     """Gives an encode that section."""
 
-    collect: Callable[[Find], Mapping[Place, object]]
-    """Called once the root is written. By its first place, each object, or None if it is gone."""
+    collect: Callable[[Written], Mapping[Place, object]]
+    """By its first place, each object. For one that is gone, whether its members are listed."""
 
 
 def are_in_memo(memo: Any, objects: list[Any]) -> list[bool]:
@@ -47,7 +59,7 @@ def are_in_memo(memo: Any, objects: list[Any]) -> list[bool]:
 
 
 def saved_origins(saved: ParsedStream) -> dict[Place, Any]:
-    """The term of each place, or None."""
+    """The term of each place, or a bool for an object that is gone."""
     if "origins" not in saved.top:
         return {}
     with saved.explaining():

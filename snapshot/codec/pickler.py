@@ -29,7 +29,7 @@ from snapshot.codec.large_values import LargeValueFile
 from snapshot.codec.memory.layout import MemoryLayout
 from snapshot.codec.memory.object_store import ObjectStoreBuffer, ObjectStoreBuffers
 from snapshot.codec.memory.shared_segments import Segments
-from snapshot.codec.origins import OriginSource, are_in_memo
+from snapshot.codec.origins import OriginSource, Written, are_in_memo, identity
 from snapshot.codec.program_section import NameMark, ProgramReport, ProgramSource
 from snapshot.codec.types import arrays, compiled, dtypes, instances, modules, rng
 from snapshot.codec.types.data_frames import FrameReducer
@@ -39,7 +39,7 @@ from snapshot.codec.types.rules import StreamRuleReducer
 from snapshot.codec.types.shared_dicts import SharedDicts
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import BusyError, Problem
-from snapshot.ray_compat import actor_classes, if_imported
+from snapshot.ray_compat import actor_classes
 from snapshot.storage import Buffer, Tracked
 from snapshot.stream_format import stream
 from snapshot.stream_format.calls import Call
@@ -312,17 +312,16 @@ class Pickler(pickle.Pickler):
     def _are_written(self, objects: list[Any]) -> list[bool]:
         return are_in_memo(self.memo, objects) if objects else []
 
+    def _written(self) -> dict[int, Any]:
+        return {key: obj for key, (_, obj) in self.memo.copy().items()}
+
     def _origins(self, source: OriginSource) -> Reduction:
-        handles = if_imported.handle_types()  # One actor may have many handles.
-        links = {each: each for each in self.externals if issubclass(type(each), handles)}
+        def by_identity() -> dict[int, Any]:
+            return self._written() | {identity(each): each for each in self.externals}
 
-        def find(objects: list[Any]) -> list[Any]:
-            return [
-                obj if is_written else links.get(obj) if issubclass(type(obj), handles) else None
-                for obj, is_written in zip(objects, self._are_written(objects), strict=True)
-            ]
-
-        return stream.same, (source.collect(find),)
+        # What a refused value holds is not written, and must not be taken for gone.
+        written = Written(self._are_written, by_identity)
+        return stream.same, ({} if self.problems else source.collect(written),)
 
     def _program(self, source: ProgramSource) -> Reduction:
         self.root_header = self.header.to_plain()

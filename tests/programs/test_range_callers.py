@@ -103,6 +103,15 @@ CASES = {
         "chain = functools.reduce(lambda inner, _: [inner], range(5000), [])",
         "[each.train() for each in given]; given.append(given.pop(0))",
     ),
+    "a spare variable that differs in each process": (
+        "league = [Agent(name) for name in 'abcdefg']; spare = league[os.getpid() % 7]",
+        "list(league)", "league",
+        "pass", "[each.train() for each in given]",
+    ),
+    "shuffled in an array": (
+        "league = [Agent(name) for name in 'abcde']", "league", "league",
+        "rng = np.random.default_rng(0)", "given = rng.permutation(given); given[0].train()",
+    ),
     "keys that differ in each process": (
         "named = {os.getpid(): Agent()}", "list(named.values())", "list(named.values())",
         "pass", "given[0].train()",
@@ -167,6 +176,25 @@ def test_a_global_that_the_loop_points_at_another_member(tmp_path):
             hall[0] = league[1]
             loop(list(league))
             print(mine, league, best, hall)
+        main()
+    """)
+    resumes_twice(tmp_path, source)
+
+
+def test_a_caller_that_runs_between_the_steps(tmp_path):
+    source = program("""
+        warnings.filterwarnings("ignore", "unsaved-state: main runs the loop")
+        def loop(league):
+            for step in store.range(10, every=2):
+                maybe_die(step)
+                [each.train() for each in league]
+                yield league[2]
+        def main():
+            named = {name: Agent(name) for name in "abc"}
+            best, board = named["a"], list(named.values())
+            for best in loop(list(board)):
+                board.sort(key=lambda each: each.elo)
+            print(named, best, board)
         main()
     """)
     resumes_twice(tmp_path, source)

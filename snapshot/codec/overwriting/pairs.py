@@ -23,7 +23,7 @@ from snapshot.codec.code.resolve import Bindings
 from snapshot.codec.encoding import Encoded, Shared, encode
 from snapshot.codec.memory.layout import Table
 from snapshot.codec.memory.views import address_of, raw_array
-from snapshot.codec.origins import Find, OriginSource, Place, saved_origins
+from snapshot.codec.origins import OriginSource, Place, Written, saved_origins
 from snapshot.codec.overwriting import keeping
 from snapshot.codec.overwriting.gradient_hooks import KeptHooks
 from snapshot.codec.program_section import saved_values
@@ -156,17 +156,21 @@ class Overwrite:
             pairing.walk(live, list(zip(map(terms.get, self._program), today, strict=True)))
         return pairing.finish({key for graph in self._graphs for key in graph.memo})
 
-    def _by_origin(self, saved: ParsedStream, live: "_LiveStream") -> Iterator[tuple[Any, Any]]:
-        if self._origins:
-            ours, theirs = saved_origins(saved), saved_origins(live.part)
-            adapted = list(filter(_sets_its_own_state, live.objects.values()))
-            inside = Holdings(adapted)
-            for place, obj in self._origins.items():
-                if obj not in inside or _sets_its_own_state(obj):
-                    yield ours[place], theirs[place]
+    def _by_origin(self, saved: ParsedStream, live: "_LiveStream") -> list[tuple[Any, Any]]:
+        if not self._origins:
+            return []
+        ours, theirs = saved_origins(saved), saved_origins(live.part)
+        inside = Holdings(list(filter(_sets_its_own_state, live.objects.values())))
+        return [
+            (ours[place], theirs[place])
+            for place, obj in self._origins.items()
+            if place in theirs and (obj not in inside or _sets_its_own_state(obj))
+        ]
 
-    def _held_origins(self, find: Find) -> dict[Place, object]:
-        return dict(zip(self._origins, find(list(self._origins.values())), strict=True))
+    def _held_origins(self, written: Written) -> dict[Place, object]:
+        return dict(
+            itertools.compress(self._origins.items(), written.has([*self._origins.values()]))
+        )
 
 
 def _encode(root: object, **options: Any) -> Encoded:

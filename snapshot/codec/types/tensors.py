@@ -33,6 +33,10 @@ SPARSE_PARTS = {
 _STOCK = (torch.Tensor, torch.nn.Parameter, object)
 _OWN_WAYS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__torch_dispatch__")
 _PLAIN_REBUILDS = ("_rebuild_tensor_v2", "_rebuild_tensor_v3")
+_HOOKS_LOST = (
+    "its gradient hooks are not saved: register them in after_restore(), or above the loop of "
+    "store.range"
+)
 _DEVICE_BASE = 1 << 12
 """Added to offsets on a device, because numpy takes the address 0 for no address."""
 
@@ -55,7 +59,7 @@ class TensorReducer:
                 # torch's own reduction comes back here for the storage.
                 return tensor.__reduce_ex__(stream.PROTOCOL)
             if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-                report_loss("its gradient hooks are not saved: register them in after_restore()")
+                report_loss(_HOOKS_LOST)
             if cls is torch.Tensor:
                 maker, args = self._data(tensor)
             else:
@@ -115,7 +119,7 @@ def _with_gradient(tensor: Any, reduction: Any) -> Any:
         grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
         state = _grad_dtype(tensor)
         if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
-            report_loss("its gradient hooks are not saved: register them in after_restore()")
+            report_loss(_HOOKS_LOST)
         if not (tensor.requires_grad or grad is not None or state) or type(reduction) is not tuple:
             return reduction
         state |= {"requires_grad": tensor.requires_grad, "grad": grad}

@@ -1,0 +1,57 @@
+"""Which of a loop's objects something else holds too: a caller, a global or a library."""
+
+import sys
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from snapshot._native import Reach
+from snapshot.codec.overwriting.keeping import is_tensor
+from snapshot.core.holdings import CODE, SCALARS
+from snapshot.program.places import is_data
+from snapshot.program.variables import read_frame
+
+
+def ids_among(variables: Mapping[str, Any]) -> set[int]:
+    """Those with more references than the variables' objects make, and views of their memory."""
+    reach = Reach(list(variables.values()), _referents_of, sys.maxsize)
+    held = {id(each) for each in reach.held_elsewhere([]) if is_data(each)}
+    return held | {id(each) for each in reach.special() if _is_exposed(each, held)}
+
+
+def on_the_stack(frame: FrameType | None, wanted: set[int]) -> dict[int, Any]:
+    """By id, those of the objects that this frame or its callers hold."""
+    variables = []
+    while frame is not None:
+        variables.append(read_frame(frame))
+        frame = frame.f_back
+    parts = Reach(variables, _referents_of, sys.maxsize).parts()
+    return {id(each): each for each in parts if id(each) in wanted}
+
+
+def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
+    if issubclass(cls, np.ndarray):
+        return _in_array
+    if issubclass(cls, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return lambda _: []
+    return cls not in SCALARS and not issubclass(cls, CODE)
+
+
+def _in_array(array: Any) -> list[Any]:
+    if array.base is not None:
+        return [array.base]
+    return list(np.asarray(array).flat) if array.dtype == object else []
+
+
+def _is_exposed(array: Any, held: set[int]) -> bool:
+    """A tensor's hooks count too: they must not pass to another tensor."""
+    if not is_tensor(array):
+        return id(array.base) in held
+    native = sys.modules["torch"]._C
+    with native.DisableTorchFunctionSubclass():
+        if array._backward_hooks or array._post_accumulate_grad_hooks:
+            return True
+        has_storage = native._has_storage(array)
+        return has_storage and native._storage_Use_Count(native._storage_address(array)) > 1

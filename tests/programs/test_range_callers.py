@@ -284,3 +284,29 @@ def test_handles_keep_their_actors_and_a_dropped_one_gets_no_other_state(tmp_pat
     """)
     killed(tmp_path, source, 3)
     assert run(tmp_path, source) == "a b dead b a new"
+
+
+def test_what_a_resumed_loop_drops_is_freed_without_a_collection(tmp_path):
+    source = program("""
+        import gc
+        gc.disable()
+        def loop(given):
+            own = Agent("first")
+            yield weakref.ref(own)
+            for step in store.range(10, every=2):
+                maybe_die(step)
+                given.train()
+                own = Agent("later")
+                yield None
+        def main():
+            warnings.filterwarnings("ignore", "unsaved-state: main runs the loop")
+            model = Agent()
+            steps = loop(model)
+            first, _ = next(steps), next(steps)
+            is_freed, shared = first() is None, weakref.ref(model)
+            list(steps)
+            del model, steps
+            print(is_freed, shared() is None)
+        main()
+    """)
+    assert resumes_twice(tmp_path, source) == "True True"

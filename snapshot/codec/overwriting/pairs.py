@@ -9,7 +9,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -126,7 +126,7 @@ class Overwrite:
         self._protected, self._replaced, self._classes = protected, replaced, classes
         self._graphs = [_encode(list(self._program.values()))] if self._program else []
         if root is not None:
-            section = OriginSource(self._held_origins) if origins else None
+            section = OriginSource(partial(_held, origins)) if origins else None
             self._graphs.insert(0, _encode(root, in_place=in_place, origins=section))
 
     def links(self) -> dict[str, object]:
@@ -167,10 +167,9 @@ class Overwrite:
             if place in theirs and (obj not in inside or _sets_its_own_state(obj))
         ]
 
-    def _held_origins(self, written: Written) -> dict[Place, object]:
-        return dict(
-            itertools.compress(self._origins.items(), written.has([*self._origins.values()]))
-        )
+
+def _held(origins: Mapping[Place, object], written: Written) -> dict[Place, object]:
+    return dict(itertools.compress(origins.items(), written.has([*origins.values()])))
 
 
 def _encode(root: object, **options: Any) -> Encoded:

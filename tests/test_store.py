@@ -3,12 +3,14 @@
 import pickle
 import random
 import socket
+import time
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 import snapshot
+from snapshot.pipeline.sink import BackgroundSink
 from tests.processes import run_script
 
 
@@ -152,6 +154,27 @@ def test_a_background_save_keeps_the_state_and_the_metadata_of_its_call(tmp_path
     labels["scores"].append(2)
     assert np.array_equal(store.load(), np.arange(1 << 20))
     assert future.result().metadata == {"scores": [1]}
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        snapshot.load,
+        lambda path: snapshot.Store(path).load_or(list),
+        lambda path: snapshot.Store(path).save("later") and snapshot.load(f"{path}@1"),
+    ],
+)
+def test_a_loop_that_breaks_leaves_a_background_save_that_others_wait_for(
+    tmp_path, monkeypatch, then
+):
+    finish = BackgroundSink.finish
+    monkeypatch.setattr(BackgroundSink, "finish", lambda sink: (time.sleep(0.2), finish(sink)))
+    state = []
+    for step in snapshot.Store(tmp_path).steps(state, 5, every=1, background=True):
+        if step == 1:
+            break
+        state.append(step)
+    assert then(tmp_path) == [0]
 
 
 BACKGROUND = """

@@ -11,6 +11,7 @@ from snapshot import codec
 from snapshot.api import positions, rehearsal, trainables
 from snapshot.api.load_into import overwriting
 from snapshot.api.positions import Position
+from snapshot.api.save_async import wait_for_saves_to
 from snapshot.codec.types import rng
 from snapshot.core import actor_resources, progress
 from snapshot.core.deadline import limit
@@ -53,6 +54,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
             actor is left behind.
     """
     checked, address = LoadOptions.of(options), Address.parse(path)
+    wait_for_saves_to(address.place)
     with rehearsal.loading(address.place):
         return load_stored(address.place, address.open(), checked)
 

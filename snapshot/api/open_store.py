@@ -15,7 +15,7 @@ from snapshot.api.loop_log import LoopLog
 from snapshot.api.positions import Position
 from snapshot.api.run import Run
 from snapshot.api.save import SaveRequest
-from snapshot.api.save_async import BackgroundSave
+from snapshot.api.save_async import BackgroundSave, wait_for_saves_to
 from snapshot.core import redirection
 from snapshot.core.rehearsal_folder import Deed
 from snapshot.core.validate import whole
@@ -110,14 +110,14 @@ class OpenStore:
         return self.repository.begin(self._claim)
 
     def finish_background(self) -> None:
+        wait_for_saves_to(self.path)
         if self._background:
             self._background.raise_if_unseen()
             self._background = None
 
     def settled(self) -> Repository:
-        """The folder, once it holds every save that this object has begun."""
-        if background := self._background:
-            background.wait()
+        """The folder, once it holds every save that this process has begun."""
+        wait_for_saves_to(self.path)
         rehearsal.note(Deed.READ, self.path)
         return self.repository
 

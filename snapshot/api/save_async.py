@@ -27,7 +27,7 @@ class BackgroundSave(Future[SnapshotInfo]):
         """Returns once the state is captured."""
         super().__init__()
         self.set_running_or_notify_cancel()
-        self._request = request
+        self.path = request.path
         with request.shown(), ExitStack() as cleanup:
             draft = cleanup.enter_context(begin())
             sink = BackgroundSink(Deadline(request.timeout), draft.write_handle)
@@ -44,7 +44,7 @@ class BackgroundSave(Future[SnapshotInfo]):
             with cleanup:
                 info = commit()
         except BaseException as error:
-            log.error("a background save to %s failed: %s", self._request.path, error)
+            log.error("a background save to %s failed: %s", self.path, error)
             _unseen_failures.add(self)
             self.set_exception(error)
         else:
@@ -75,6 +75,13 @@ class BackgroundSave(Future[SnapshotInfo]):
         if self in _unseen_failures and (error := self.exception()):
             error.add_note("raised by an earlier background save, whose result nobody read")
             raise error
+
+
+def wait_for_saves_to(path: str) -> None:
+    """A loop that `break` has left, or a cell that ran before, may have had another `Store`."""
+    for save in _in_flight.copy():
+        if save.path == path:
+            save.wait()
 
 
 def _report_at_exit() -> None:

@@ -122,15 +122,16 @@ def _is_resource(cls: type) -> bool:
     return (issubclass(cls, _RESOURCES) and not in_memory) or refused or _is_tool_type(cls)
 
 
-def fingerprint(value: object, reached: set[int] | None = None) -> Fingerprint:
-    """`reached` gains the id of every object in `value`."""
+def fingerprint(value: object, reached: dict[int, object] | None = None) -> Fingerprint:
+    """`reached` gains every object in `value` by its id, and the temporaries of their pickling."""
     hasher = _Hasher()
     try:
         hasher.dump(sorted(value, key=repr) if _is_set_of_scalars(value) else value)  # type: ignore[call-overload]
     except Exception:  # It is too deep, or another thread changes it.
         return Fingerprint(os.urandom(16))
     if reached is not None:
-        reached.update(hasher.memo.copy(), [id(value)])
+        reached.update({key: obj for key, (_, obj) in hasher.memo.copy().items()})
+        reached[id(value)] = value
     return Fingerprint(checksum(b"".join(hasher.file.digests)), tuple(hasher.links))
 
 

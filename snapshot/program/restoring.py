@@ -65,12 +65,12 @@ class Destination:
             before = list(map(SavedContents, today.values()))
             overwrite = None
             if today or self.root is not None:
-                protected = {*self.protected, *(saved.protected() if saved else ())}
+                constants = saved.constants() if saved else {}
                 overwrite = codec.Overwrite(
                     self.root,
                     today,
                     in_place=in_place,
-                    protected=protected,
+                    protected={*self.protected, *constants},
                     origins=self.pairing.objects,
                     replaced=self.pairing.replaced,
                     classes=self.classes,
@@ -153,9 +153,12 @@ class _SavedState:
         found = {name: members.get(name.owner, {}).get(name.name) for name in self._wanted}
         return {name: value for name, value in found.items() if type(value) not in SCALARS}
 
-    def protected(self) -> set[int]:
-        """All that today's constants hold. A variable may have begun as one of those."""
-        constants: set[int] = set()
+    def constants(self) -> dict[int, object]:
+        """All that today's constants hold. A variable may have begun as one of those.
+
+        Keep the objects while their ids are in use: a new object would take a temporary's id.
+        """
+        constants: dict[int, object] = {}
         for watch in self._baseline.relevant():
             members = watch.owner.members()
             for key in watch.fingerprints.keys() & members.keys():

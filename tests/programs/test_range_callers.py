@@ -310,3 +310,21 @@ def test_what_a_resumed_loop_drops_is_freed_without_a_collection(tmp_path):
         main()
     """)
     assert resumes_twice(tmp_path, source) == "True True"
+
+
+@pytest.mark.parametrize("tasks", [3, 300])
+def test_constants_that_have_nothing_to_do_with_the_loop(tmp_path, tasks):
+    source = program(f"""
+        TASKS = [Agent() for _ in range({tasks})]
+        def loop(generators):
+            for step in store.range(10, every=2):
+                maybe_die(step)
+                [each.random() for each in generators]
+        def main():
+            kinds = np.random.default_rng, np.random.RandomState
+            generators = [kind(seed) for seed in range(10) for kind in kinds]
+            loop(list(generators))
+            print([each.random() for each in generators])
+        main()
+    """)
+    resumes_twice(tmp_path, source)

@@ -330,3 +330,14 @@ def test_an_array_of_one_number_is_shown_with_both_values(rehearse):
     before = "import numpy; numbers = (n for n in range(9))"
     result = rehearse(loop("state['loss'] = numpy.array(next(numbers))", before=before), status=1)
     assert result.line("['loss']").endswith("3 -> 1")
+
+
+def test_a_generator_that_nobody_seeds_is_left_out_of_a_later_store_too(rehearse):
+    source = """
+        def train(name):
+            total = 0
+            for step in snapshot.Store(name).range(4, every=1):
+                total += step
+        train("first"), train("second")
+    """
+    assert "ends in the same state" in rehearse(source).out

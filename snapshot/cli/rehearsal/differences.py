@@ -30,9 +30,12 @@ class RunDifference:
     """Whether it is a scalar that a `range` loop never changed, and so not state."""
 
     @cached_property
+    def steps(self) -> tuple[str, ...]:
+        return _steps(self.change.trail)
+
+    @property
     def key(self) -> tuple[str, ...]:
-        """The store, and the steps of the path."""
-        return (self.store, *_steps(self.change.trail))
+        return (self.store, *self.steps)
 
 
 def between(

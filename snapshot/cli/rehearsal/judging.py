@@ -22,11 +22,11 @@ def judge(
     final, at_kill = unbroken.snapshots(), unbroken.snapshots(at)
     early = between(at_kill, resumed.snapshots(at))  # Up to the kill, both runs are unbroken.
     # Most processes have a generator that nobody seeds. If it matters, the state shows it.
-    unseeded = {each.key for each in early if each.is_generator}
+    unseeded = {each.steps for each in early if each.is_generator}
     outcome = RehearsalOutcome(Finding.EQUAL, "The resumed run ends in the same state.")
 
     def of_state(found: Iterable[RunDifference]) -> list[RunDifference]:
-        return [each for each in found if not each.is_setting and each.key not in unseeded]
+        return [each for each in found if not each.is_setting and each.steps not in unseeded]
 
     found = between(final, resumed.snapshots())
     outcome.ignored = [each for each in found if each.is_setting]
@@ -61,7 +61,7 @@ def judge(
         outcome.notes += [
             f"{each.change.trail} is drawn from, and differs from run to run: seed it"
             for each in progress
-            if each.key in unseeded
+            if each.steps in unseeded
         ]
     if at == unbroken.folder.saves:
         outcome.notes.append("the kill came after the last save, so this shows only that it loads")

@@ -36,13 +36,19 @@ class Origins:
     """Knows each such object by its place in the loop's variables when the loop began.
 
     It keeps only identities, and so no actor or array alive. If an id is used again, nobody holds
-    the first object any more.
+    the first object any more. Its memory may outlive a view, so a view's address must match too.
     """
 
     def __init__(self, frame: FrameType, variables: Mapping[str, Any]) -> None:
         self._frame = frame
-        shared = places.search(variables, held_outside.ids_among(variables))
-        self._followed = {place: identity(value) for place, value in shared}
+        held, views = held_outside.ids_among(variables)
+        shared = dict(places.search(variables, held | views))
+        self._followed = {place: identity(value) for place, value in shared.items()}
+        self._addresses = {
+            place: held_outside.address(value)
+            for place, value in shared.items()
+            if id(value) in views
+        }
         self._gone: dict[Place, bool] = {}
         """Whether the members that the root still held are followed in its stead."""
 
@@ -54,6 +60,10 @@ class Origins:
             everything = written.by_identity()
             self._note_gone(everything)
             found = {place: everything[key] for place, key in self._followed.items()}
+        for place, address in self._addresses.items():
+            if place in found and held_outside.address(found[place]) != address:
+                del found[place], self._followed[place]
+                self._gone[place] = False
         return self._gone | found
 
     def _note_gone(self, everything: Mapping[int, Any]) -> None:

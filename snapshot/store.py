@@ -178,8 +178,8 @@ class Store:
         if self._has_range:
             raise SnapshotError(
                 f"{self.path} has a store.range loop already, and its snapshots cannot tell two "
-                "apart: give each loop a store of its own, or write them as one. To run the same "
-                "loop again, as in a notebook, first create the Store again with the same path"
+                "apart: give each loop a store of its own, or write them as one. To resume the "
+                "same loop, as in a notebook, first create the Store again with the same path"
             )
         self._has_range = True
         return numbers(self._open, sys._getframe(1), span, excluded, settings, checked)

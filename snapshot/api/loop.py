@@ -4,10 +4,11 @@ import operator
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass, fields, replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Self
 
-from snapshot.api import positions, preemption, rehearsal
+from snapshot.api import positions, preemption, rehearsal, shared_globals
 from snapshot.api.open_store import OpenStore
 from snapshot.api.positions import Position
 from snapshot.api.save import SaveRequest
@@ -138,6 +139,7 @@ class Loop:
             method = store.save_async if options.background else store.save
             outcome = method(value, done, metadata=labels, timeout=options.timeout)
         self.position.step = done
+        shared_globals.note(self.store.path, self.store.run.baseline, datetime.now(UTC))
         if isinstance(outcome, Future):
             self._under_way = outcome
         else:

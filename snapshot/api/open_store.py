@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from snapshot.api import positions, preemption, rehearsal
+from snapshot.api import positions, preemption, rehearsal, shared_globals
 from snapshot.api.load import load_source, load_with_position
 from snapshot.api.loop_log import LoopLog
 from snapshot.api.positions import Position
@@ -135,6 +135,8 @@ class OpenStore:
             value, self.position = self.repository.load_newest_whole(
                 lambda stored: load_with_position(self.path, stored, options, load)
             )
+        if origin := self.position.origin:
+            self.run.notify(shared_globals.at_resume(self.path, self.run.baseline, origin.created))
         return value, self.position
 
     def position_for(self, obj: object, is_function: bool, start: int | None) -> Position:

@@ -24,8 +24,8 @@ from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
 from snapshot.inspection import ParsedSnapshot
 from snapshot.pipeline.sink import SaveSink
 from snapshot.pipeline.source import LoadOptions, LoadSource
-from snapshot.program import origins, owners, process
-from snapshot.program.constants import Constants
+from snapshot.program import left_behind, origins, owners, process
+from snapshot.program.constants import Constants, left_as_they_are
 from snapshot.program.rebound_code import ReboundCode
 from snapshot.program.restoring import Destination
 from snapshot.program.temporaries import is_temporary
@@ -65,6 +65,7 @@ def numbers(
     def loop(frame: FrameType) -> Iterator[int]:
         store.run.notify(loop_form.of_first_step(frame))
         state = FrameState(store.run, frame, exclude, identity)
+        reused = reruns.reused(store.path, state.read())
         if store.settled().is_empty():
             store.run.notify(reruns.at_new_run(store.path, frame))
             process.note_set_up()
@@ -72,6 +73,9 @@ def numbers(
         else:
             _, position = store.resume(for_load, partial(state.resume, config))
             store.run.notify(reruns.at_resume(store.path, frame, state.restored))
+            store.run.notify(
+                reruns.of_rounds(store.path, [n for n in reused if n in state.restored])
+            )
         position.step = first = max(span.start, position.step)
         position.config = config.record
         if first < span.stop:
@@ -82,6 +86,7 @@ def numbers(
                 yield number
                 if number == first and number + 1 < span.stop:
                     state.check(for_load.timeout)  # The first step has made more variables.
+            reruns.note_finished(store.path, frame, state.read())
         finally:
             if position.is_mid_step or position.step:
                 reruns.note_end(store.path, frame, state.names, position.step)
@@ -169,9 +174,11 @@ class FrameState:
         config.apply(variables)
         self._variables.write(variables, self._rebound.restored(variables, record))
         self._cells.end_resume()
-        saved = set(record["variables"]) - set(record["constants"])
+        saved = set(record["variables"]) - left_as_they_are(variables, record)
         self.restored = [name for name in self._variables.read() if name in saved]
         destination, self._destination = self._destination, Destination()
+        shared = destination.pairing.objects, destination.loaded_origins
+        notices += left_behind.notices(self._variables.frame, *shared)
         self.notify(notices + destination.settle_homeless())
 
     def destination(self, source: LoadSource) -> Destination:

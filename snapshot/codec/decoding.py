@@ -17,6 +17,7 @@ from snapshot.codec.context import DecodeContext
 from snapshot.codec.interpreter import collector_paused, set_while
 from snapshot.codec.load_paths import LoadPaths
 from snapshot.codec.new_attributes import NewAttributes
+from snapshot.codec.origins import Place
 from snapshot.codec.overwriting.pairs import Overwrite, Pairs
 from snapshot.codec.program_section import ProgramNameError, ProgramRequest, leaving_out
 from snapshot.codec.readers import Blobs
@@ -55,6 +56,8 @@ class Decoded:
     after_hooks: list[Callable[[], object]] = field(default_factory=list, repr=False)
     new_attributes: NewAttributes = field(default_factory=NewAttributes, repr=False)
     _reseed: tuple[int, str] | None = None
+    origins: Mapping[Place, object] = field(default_factory=dict, repr=False)
+    """The stream's section of that name."""
 
     @property
     def has_hooks(self) -> bool:
@@ -161,7 +164,10 @@ def decode(
     context.hooks.add(into)
     values = {name: top["program"][name] for name in program.names}
     added = NewAttributes.of(context, located)
-    decoded = Decoded(top["value"], values, context.hooks, top["generators"], [], added, reseed)
+    origins = top.get("origins", {})
+    decoded = Decoded(
+        top["value"], values, context.hooks, top["generators"], [], added, reseed, origins
+    )
     if pairs.by_term and context.hooks:
         decoded.after_hooks.append(pairs.gradient_hooks().drop_repeated)
     if reseed:

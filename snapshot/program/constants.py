@@ -108,6 +108,13 @@ class GlobalConstants:
         return notices
 
 
+def left_as_they_are(variables: dict[str, Any], record: Mapping[str, Any]) -> set[str]:
+    """The constants, and the records of settings of which the run has changed none."""
+    changed = {paths.parse(path)[0][1:] for path in record["changed"]}
+    records = {n for n, v in variables.items() if type(v) is not dict and _is_settings(v, _DEPTH)}
+    return {*record["constants"], *(records - changed)}
+
+
 def _holders(variables: dict[str, Any]) -> dict[str, Any]:
     """By path: the variables, and the settings objects among them or among their attributes."""
     holders: dict[str, Any] = {"": variables}

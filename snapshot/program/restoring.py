@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snapshot import codec
+from snapshot.codec.origins import Place
 from snapshot.codec.program_section import ProgramNameError, ProgramRequest
 from snapshot.codec.types.instance_state import emptied
 from snapshot.core.holdings import SCALARS
@@ -41,6 +42,8 @@ class Destination:
     protected: Collection[int] = ()
     """As for `codec.Overwrite`."""
     pairing: Pairing = field(default_factory=Pairing)
+    loaded_origins: Mapping[Place, object] = field(default_factory=dict)
+    """After the decode, what has become of the objects of `pairing`."""
     survivors: dict[int, Any] | None = None
     """In a rollback, the live actors and groups to keep, by node. It gains those that are new."""
     notices: list[Notice] = field(default_factory=list)
@@ -89,6 +92,8 @@ class Destination:
                     raise
                 self.notices += saved.give_up(error)
             else:
+                if self.pairing.objects:
+                    self.loaded_origins = decoded.origins
                 if self.kept_attributes:
                     vars(self.instance).update(self.kept_attributes)
                 if saved:

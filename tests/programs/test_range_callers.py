@@ -76,6 +76,11 @@ CASES = {
         "table = np.zeros((1100, 2))", "list(table)", "table, given",
         "pass", "given[1:] = [each + 1 for each in given[1:]]; given[0] += 1",
     ),
+    "rows whose ids are used again": (
+        "table = np.zeros((50, 2))", "list(table)", "table, given",
+        "put = given.__setitem__",
+        "[put(n, given[n].tolist()) or put(n, np.add(given[n], 1)) for n in range(50)]",
+    ),
     "sorted in place": (
         "league = [Agent(name) for name in 'abcde']; mine = league[0]", "league",
         "mine, league, mine in league",
@@ -328,3 +333,49 @@ def test_constants_that_have_nothing_to_do_with_the_loop(tmp_path, tasks):
         main()
     """)
     resumes_twice(tmp_path, source)
+
+
+SHARED = """
+    import array, datetime, itertools
+    warnings.simplefilter("always")
+    warnings.showwarning = lambda message, *where: caught.append(str(message))
+    caught = []
+    snapshot.exclude_state("caught")
+    def loop(given):
+        for step in store.range(10, every=2):
+            maybe_die(step)
+            {body}
+    def main():
+        given = {made}
+        loop(given)
+        print(caught or {seen})
+    main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("made", "body"),
+    [
+        ("itertools.cycle('abc')", "next(given)"),
+        ("array.array('d')", "given.append(step)"),
+        ("(1, iter(range(99)))", "next(given[1])"),
+        ("np.zeros(2)", "given.resize(step + 3, refcheck=False)"),
+    ],
+)
+def test_a_shared_object_that_cannot_be_overwritten_is_named(tmp_path, made, body):
+    source = program(SHARED.format(made=made, body=body, seen="None"))
+    killed(tmp_path, source, 5)
+    assert "stale-caller: given (" in run(tmp_path, source)
+
+
+@pytest.mark.parametrize(
+    ("made", "body", "seen"),
+    [
+        ("bytearray(12)", "given[step] = 1", "given"),
+        ("datetime.datetime.now(), iter('abc'), Agent()", "given[2].train()", "given[2]"),
+        ("{'tasks': itertools.cycle('abc')}", "next(given['tasks'])", "next(given['tasks'])"),
+    ],
+)
+def test_no_warning_where_the_caller_sees_the_same(tmp_path, made, body, seen):
+    source = program(SHARED.format(made=made, body=body, seen=seen))
+    assert "stale-caller" not in resumes_twice(tmp_path, source)

@@ -1,5 +1,7 @@
 """A loop that runs again in the same process, as a notebook's cell does."""
 
+import argparse
+
 import pytest
 
 import snapshot
@@ -65,3 +67,40 @@ def test_steps_after_a_step_that_was_left(tmp_path, remedy):
     for step in store.steps(done, 10, start=5 if remedy == "start" else None):
         done.append(step)
     assert done == list(range(10))
+
+
+class Trainer:
+    def __init__(self):
+        self.steps = 0
+
+
+def fit(trainer, path, stop, fails=None):
+    for step in snapshot.Store(path).range(stop, every=2, exclude=["path", "stop", "fails"]):
+        if step == fails:
+            return
+        (trainer[0] if type(trainer) is list else trainer).steps += 1
+
+
+@pytest.mark.parametrize("wrapped", [lambda each: each, lambda each: [each]])
+def test_rounds_on_one_store_undo_what_is_done_between_them(tmp_path, wrapped):
+    trainer = Trainer()
+    fit(wrapped(trainer), tmp_path, 4)
+    trainer.steps += 100
+    with pytest.warns(snapshot.SnapshotAdvice, match="rerun-loop.*values of trainer.*each round"):
+        fit(wrapped(trainer), tmp_path, 8)
+    assert trainer.steps == 8
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_function_that_is_called_again_to_resume_gets_no_warning(tmp_path):
+    def train(args, stop):
+        trainer = Trainer()
+        for _ in snapshot.Store(tmp_path / "a").range(stop, every=2, exclude=["stop"]):
+            trainer.steps += args.stride
+        return trainer.steps
+
+    args = argparse.Namespace(stride=2)
+    assert [train(args, 4), train(args, 8)] == [8, 16]
+    fit(trainer := Trainer(), tmp_path / "b", 4, fails=3)
+    fit(trainer, tmp_path / "b", 4)
+    assert trainer.steps == 4

@@ -60,7 +60,7 @@ def keep_object(live: Any, new: Any, *, constructed: bool) -> bool:
         return _keep_count(live, new)
     elif rng.is_rng(live) or isinstance(live, random.Random):
         return _keep_rng(live, new)
-    elif not is_only_attributes(cls, _OPEN_BASES) or _is_a_value(cls, constructed):
+    elif not is_only_attributes(cls, _OPEN_BASES) or is_a_value(cls, constructed):
         return False
     elif (base := instances.container_base(live)) is not None:
         return _keep_container(base, live, new)
@@ -74,7 +74,7 @@ def keep_object(live: Any, new: Any, *, constructed: bool) -> bool:
     return True
 
 
-def _is_a_value(cls: Any, constructed: bool) -> bool:
+def is_a_value(cls: Any, constructed: bool = False) -> bool:
     """Those who hold such an object count on its never changing."""
     is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
     hashes_by_value = cls.__hash__ not in (None, object.__hash__)

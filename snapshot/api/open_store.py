@@ -131,12 +131,13 @@ class OpenStore:
         self, options: LoadOptions, load: Callable[[LoadSource, LoadOptions], Any] = load_source
     ) -> tuple[Any, Position]:
         """Load the newest whole snapshot, and go on from there."""
+        shared = shared_globals.Resume(self.path, self.run.baseline)
         with self.at_work(), rehearsal.loading(self.path):
             value, self.position = self.repository.load_newest_whole(
                 lambda stored: load_with_position(self.path, stored, options, load)
             )
         if origin := self.position.origin:
-            self.run.notify(shared_globals.at_resume(self.path, self.run.baseline, origin.created))
+            self.run.notify(shared.notices(origin.created))
         return value, self.position
 
     def position_for(self, obj: object, is_function: bool, start: int | None) -> Position:

@@ -1,41 +1,62 @@
 """`program-state`: a resume puts a global back to before what another store's loop did to it."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import Notice
 from snapshot.program.baseline import Baseline
 from snapshot.program.saving import notice
 
-_latest: dict[ProgramName, tuple[str, datetime]] = {}
-"""The store that last saved or restored each name here, and the time of that snapshot."""
+
+class _Saved(NamedTuple):
+    """The store that last saved or restored a name here, that snapshot's time, and the value."""
+
+    path: str
+    created: datetime
+    value_id: int
+
+
+_latest: dict[ProgramName, _Saved] = {}
 
 
 def note(path: str, baseline: Baseline | None, created: datetime) -> None:
     """Call after a loop's save."""
-    _latest.update(dict.fromkeys(_state(baseline), (path, created)))
+    for name in _state(baseline):
+        _latest[name] = _Saved(path, created, _value_id(baseline, name))
 
 
-def at_resume(path: str, baseline: Baseline | None, created: datetime) -> list[Notice]:
-    """Stores that resume in the order in which they saved, as phases do, undo nothing."""
-    undone = {
-        name: other
-        for name in _state(baseline)
-        for other, when in [_latest.get(name, (path, created))]
-        if other != path and when > created
-    }
-    note(path, baseline, created)
-    return [
-        notice(
-            name,
-            f"is put back as {path} saved it, which undoes the later changes of the loop on "
-            f"{other}: keep it in a variable of a function such as main(), and pass each loop "
-            "its own part",
-        )
-        for name, other in undone.items()
-    ]
+class Resume:
+    """Made before the load. A name that a sweep has assigned anew holds no other loop's work."""
+
+    def __init__(self, path: str, baseline: Baseline | None) -> None:
+        self._path, self._baseline = path, baseline
+        self._of_others = {
+            name: saved
+            for name, saved in _latest.copy().items()
+            if saved.path != path and saved.value_id == _value_id(baseline, name)
+        }
+
+    def notices(self, created: datetime) -> list[Notice]:
+        """Stores that resume in the order in which they saved, as phases do, undo nothing."""
+        note(self._path, self._baseline, created)
+        return [
+            notice(
+                name,
+                f"is put back as {self._path} saved it, which undoes the later changes of the loop "
+                f"on {other.path}: keep it in a variable of a function such as main(), and pass "
+                "each loop its own part",
+            )
+            for name in _state(self._baseline)
+            if (other := self._of_others.get(name)) and other.created > created
+        ]
 
 
 def _state(baseline: Baseline | None) -> list[ProgramName]:
     watches = list(baseline.watches.values()) if baseline else []
     return [ProgramName(watch.owner.key, name) for watch in watches for name in watch.state]
+
+
+def _value_id(baseline: Baseline | None, name: ProgramName) -> int:
+    watch = baseline.watches.get(name.owner) if baseline else None
+    return id(watch.owner.members().get(name.name) if watch else None)

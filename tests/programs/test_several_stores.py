@@ -63,3 +63,16 @@ def test_a_sweep_gains_a_run_before_the_others(tmp_path, form, is_global):
         assert "__main__:models" in printed and "undoes the later changes" in printed
     else:
         assert printed == "[]"
+
+
+def test_a_global_that_a_sweep_assigns_for_each_run_gets_no_warning(tmp_path):
+    source = """
+totals = []
+for name in "ab" if EDITED else "b":
+    model = Model()
+    train(model, name, 4)
+    totals.append(model.total)
+print(totals)
+"""
+    assert run(tmp_path, HEAD + source) == "[10]"
+    assert run(tmp_path, HEAD + source, "edited") == "[10, 10]"

@@ -206,6 +206,7 @@ class Pickler(pickle.Pickler):
             MethodType: self._names.method,
             CodeType: self._code.code,
             CellType: by_value.reduce_cell,
+            partial: by_value.reduce_partial,
             np.ndarray: self._arrays.array,
             array.array: lambda data: (array.array, (data.typecode, pickle.PickleBuffer(data))),
             Tracked: lambda blob: (stream.buffer, (self.memory.add_blob(blob),)),

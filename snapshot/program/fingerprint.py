@@ -18,6 +18,7 @@ from registry.module_dicts import is_module_dict
 from registry.type_names import module_of
 from snapshot._native import checksum, memory_at
 from snapshot.codec import remedies
+from snapshot.codec.code.by_value import reduce_partial
 from snapshot.codec.counters import counters_held
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
@@ -177,6 +178,8 @@ class _Hasher(pickle.Pickler):
     def _reduce(self, obj: Any, cls: type) -> Any:
         if cls in (staticmethod, classmethod):
             return None, (obj.__func__,)
+        if cls is functools.partial:
+            return reduce_partial(obj)
         if cls is property:
             return None, (obj.fget, obj.fset, obj.fdel)
         if cls is FunctionType and _is_users(obj.__code__):

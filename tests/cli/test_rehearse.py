@@ -341,3 +341,13 @@ def test_a_generator_that_nobody_seeds_is_left_out_of_a_later_store_too(rehearse
         train("first"), train("second")
     """
     assert "ends in the same state" in rehearse(source).out
+
+
+def test_a_partial_is_the_same_after_a_resume(rehearse):
+    source = """
+        import functools
+        schedule, total = functools.partial(pow, 0.9), 0
+        for step in snapshot.Store("run").range(4, every=1):
+            total += schedule(step)
+    """
+    assert "ends in the same state." in rehearse(source).out

@@ -5,6 +5,7 @@ import sys
 import weakref
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -76,6 +77,11 @@ def reduce_cell(cell: CellType) -> tuple[Any, ...]:
         return stream.filled(stream.cell, (), stream.fill_cell, (cell.cell_contents,))
     except ValueError:  # The variable has not been assigned yet.
         return stream.cell, ()
+
+
+def reduce_partial(call: partial[Any]) -> tuple[Any, ...]:
+    """Its `__dict__` is `None` until something asks for it, which is no change."""
+    return partial, (call.func,), (call.func, call.args, call.keywords, vars(call) or None)
 
 
 def reduce_class(cls: type, header: Header) -> tuple[Any, ...]:

@@ -40,6 +40,7 @@ def of_first_step(caller: FrameType) -> list[Notice]:
         return [Notice(f"{name} around store.range", "", _AROUND[name], UNSAVED_STATE)]
     reason = (
         f"runs the loop, but the variables that are saved are those of {caller.f_code.co_name}, "
-        "which called store.range: call it in the for statement itself"
+        "which called store.range: keep all of the run's state in those, or call store.range "
+        "where the state is"
     )
     return [Notice(code.co_name, "", reason, UNSAVED_STATE)]

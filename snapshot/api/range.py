@@ -19,6 +19,7 @@ from snapshot.codec.code import frame_cells
 from snapshot.codec.interpreter import set_while
 from snapshot.core import paths
 from snapshot.core.deadline import DEFAULT_TIMEOUT, Deadline
+from snapshot.core.holdings import Holdings
 from snapshot.core.notices import DONATED
 from snapshot.errors import Notice, Problem, RestoreError, UnserializableError
 from snapshot.inspection import ParsedSnapshot
@@ -107,6 +108,7 @@ class FrameState:
         run.note_set_up_code(frame)
         self._code, data = self._variables.code(), self._variables.read()
         baseline.watch(owners.local_to(frame, self._code))
+        baseline.watch(owners.local_classes_of(Holdings(data).all()))
         self.names = frozenset(data)
         self._origins, self._constants = origins.Origins(frame, data), Constants(data)
         self._rebound = ReboundCode(frame, self._code)

@@ -46,6 +46,10 @@ def on_the_stack(frame: FrameType | None, wanted: set[int]) -> dict[int, Any]:
     return {id(each): each for each in parts if id(each) in wanted}
 
 
+def writes_to_a_file(value: Any) -> bool:
+    return type(value) is np.memmap and value.flags.writeable and value.mode in ("r+", "w+")
+
+
 def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
     if issubclass(cls, np.ndarray):
         return _in_array
@@ -62,7 +66,7 @@ def _in_array(array: Any) -> list[Any]:
 
 def _is_exposed(array: Any, held: set[int]) -> bool:
     if not is_tensor(array):
-        return id(array.base) in held
+        return id(array.base) in held or writes_to_a_file(array)
     native = sys.modules["torch"]._C
     with native.DisableTorchFunctionSubclass():
         has_storage = native._has_storage(array)

@@ -1,6 +1,9 @@
 """Finds the modules, classes and functions that can hold program state."""
 
+import functools
 import inspect
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ from snapshot.core.program_names import is_reserved
 from snapshot.program.fingerprint import is_code
 from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
+
+_WRAPPERS = (FunctionType, type(functools.cache(len)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +90,32 @@ def of_module(namespace: dict[str, Any]) -> Iterator[Owner]:
 def defined_in(
     module: str, members: Mapping[str, Any], users: bool = True, copy: bool = False
 ) -> Iterator[Owner]:
-    """The classes and functions of that module among `members`."""
+    """The classes and functions of that module among `members`, and the functions they enclose."""
+    yield from _among(module, members, users, copy)
+    if users:
+        yield from _among(module, dict(_enclosed(members)), users, copy)
+
+
+def _enclosed(members: Mapping[str, Any], skipped: str = "<none>") -> Iterator[tuple[str, Any]]:
+    """What decorators wrap and closures call, other than the functions named `skipped...`."""
+    pending = [each for each in list(members.items()) if type(each[1]) in _WRAPPERS]
+    seen = {id(value) for _, value in pending}
+    for name, outer in pending:
+        cells = Owner(name, outer).members() if type(outer) is FunctionType else vars(outer)
+        for step, inner in list(cells.items()):
+            if type(inner) not in _WRAPPERS or id(inner) in seen:
+                continue
+            seen.add(id(inner))
+            if not _is_named(inner, skipped):
+                pending.append((f"{name}.<{step}>", inner))
+                yield pending[-1]
+
+
+def _is_named(function: Any, prefix: str) -> bool:
+    return type(function) is FunctionType and function.__code__.co_qualname.startswith(prefix)
+
+
+def _among(module: str, members: Mapping[str, Any], users: bool, copy: bool) -> Iterator[Owner]:
     for name, value in list(members.items()):
         if users and actor_classes.is_actor_class(value):
             written = actor_classes.user_class(value)
@@ -121,12 +151,19 @@ def local_to(frame: FrameType, code: Mapping[str, Any]) -> Iterator[Owner]:
     if frame.f_code.co_name != "<module>":
         own = f"{frame.f_code.co_qualname}.<locals>."
         # The closure of a function that the frame defines is the frame's own variables.
-        others = {
-            own + name: value
-            for name, value in code.items()
-            if type(value) is not FunctionType or not value.__code__.co_qualname.startswith(own)
-        }
-        yield from defined_in(frame.f_globals.get("__name__", ""), others)
+        others = {own + name: value for name, value in code.items() if not _is_named(value, own)}
+        others |= dict(_enclosed(others, own))
+        yield from _among(frame.f_globals.get("__name__", ""), others, users=True, copy=False)
+
+
+def local_classes_of(instances: Iterable[object]) -> Iterator[Owner]:
+    """The user's classes that a function defines. Two of one name cannot be told apart."""
+    local = [cls for cls in dict.fromkeys(map(type, instances)) if "<locals>" in cls.__qualname__]
+    uses = Counter(map(names.label_of, local))
+    for cls in local:
+        module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        if uses[names.label_of(cls)] == 1 and is_users(module):
+            yield from of_class(cls)
 
 
 def received(actor_type: type) -> Iterator[Owner]:

@@ -1,17 +1,18 @@
 """Walks live objects, and names each by the steps that lead to it from a variable."""
 
+import gc
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import chain, count
-from types import BuiltinMethodType, MethodType, SimpleNamespace
+from types import BuiltinMethodType, FrameType, GeneratorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from registry.attributes import every_attribute
 from snapshot.codec.origins import Place
-from snapshot.codec.overwriting.keeping import is_only_attributes
+from snapshot.codec.overwriting.keeping import is_only_attributes, is_tensor
 from snapshot.core import paths
 from snapshot.core.holdings import SCALARS, Holdings
 from snapshot.program.fingerprint import is_code, is_tool
@@ -20,6 +21,7 @@ from snapshot.ray_compat import if_imported
 _LARGE = 1000
 _MOST_CHECKS = 32
 _SEQUENCES = (list, tuple, deque)
+_CLOSED = (set, frozenset, np.ndarray, FrameType, GeneratorType)
 _OPEN_BASES = (object, SimpleNamespace, OrderedDict, defaultdict, dict, *_SEQUENCES)
 
 
@@ -83,11 +85,22 @@ def _members(value: Any) -> Iterator[tuple[int | str, Any]]:
         found.append(enumerate(list(base.__iter__(value))))
     elif cls is np.ndarray and value.dtype == object:
         found.append(enumerate(value.flat))
-    elif issubclass(cls, if_imported.handle_types()):
+    elif issubclass(cls, (*_CLOSED, *if_imported.handle_types())) or is_tensor(value):
         return iter(())
+    elif not is_only_attributes(cls, _OPEN_BASES):
+        return _parts(value)
     if cls not in (dict, *_SEQUENCES) and is_only_attributes(cls, _OPEN_BASES):
         found.append((paths.attribute(k), v) for k, v in every_attribute(value).items())
     return (each for each in chain(*found) if type(each[1]) not in SCALARS)
+
+
+def _parts(value: Any) -> Iterator[tuple[str, Any]]:
+    """Of a type that is written in C, such as a `partial`: what the collector sees, by number."""
+    named = object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
+    yield from ((paths.attribute(k), v) for k, v in list(named.items()) if type(v) not in SCALARS)
+    known = {id(named), *map(id, named.values())}
+    others = (each for each in gc.get_referents(value) if id(each) not in known and is_data(each))
+    yield from ((f"[<part {number}>]", each) for number, each in enumerate(others))
 
 
 def _entries(items: list[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:

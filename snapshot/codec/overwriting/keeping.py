@@ -7,6 +7,7 @@ import array
 import io
 import itertools
 import mmap
+import os
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -24,6 +25,7 @@ from snapshot.codec.types.instance_state import replace_attributes
 
 _IMMUTABLE_TYPE = 1 << 8
 """The flag that classes written in C have, and those written in Python cannot."""
+FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _MOST_COUNTED = 10**8
 _OPEN_BASES = (object, SimpleNamespace, Counter, OrderedDict, defaultdict, dict, list, deque, set)
 
@@ -56,6 +58,8 @@ def keep_object(live: Any, new: Any, *, constructed: bool) -> bool:
         memoryview(live)[:] = memoryview(new)
     elif cls is io.StringIO:  # `sys.stdout` or a handler may be writing to it.
         return not live.closed
+    elif cls in FILES:
+        return _keep_file(live, new)
     elif cls is itertools.count:
         return _keep_count(live, new)
     elif rng.is_rng(live) or isinstance(live, random.Random):
@@ -95,6 +99,18 @@ def _keep_container(base: Any, live: Any, new: Any) -> bool:
     replace_attributes(live, {})
     contents, setting = instances.contents_and_setting(new)
     instances.fill_container(live, contents, every_attribute(new), setting)
+    return True
+
+
+def _keep_file(live: Any, new: Any) -> bool:
+    """A `with` block closes the file object that it opened, and no other."""
+    if live.closed or new.closed or not (live.seekable() and new.seekable()):
+        return False
+    ways = {(each.mode, getattr(each, "encoding", None)) for each in (live, new)}
+    if len(ways) > 1 or not os.path.sameopenfile(live.fileno(), new.fileno()):
+        return False
+    live.seek(new.tell())
+    new.close()
     return True
 
 

@@ -10,6 +10,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
@@ -232,7 +233,7 @@ class _Pairing:
             self._seen_objects.add(id(obj))
             if term.constructor == "product":
                 self._products[term.id] = obj
-            elif type(obj) is itertools.count:
+            elif type(obj) in (itertools.count, *keeping.FILES):
                 self._pairs[term.id] = _Pair(obj, term.constructor)
             if term.constructor not in _ENTERED or not self._may_enter(term, obj):
                 continue
@@ -311,8 +312,9 @@ def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tu
     if ours.is_by_column or theirs.is_by_column:  # Other frames may share the columns' memory.
         return
     yield from zip(ours.items, theirs.items, strict=False)
+    has_state_in_call = rng.is_rng(obj) or type(obj) in (MethodType, BuiltinMethodType)
     for step, term in ours.entries.items():
-        if step not in _NOT_STATE or rng.is_rng(obj):
+        if step not in _NOT_STATE or has_state_in_call:
             yield term, theirs.entries.get(step)
 
 

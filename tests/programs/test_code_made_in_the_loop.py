@@ -87,9 +87,10 @@ def main(store, pool, stop):
         pool += [lambda: rate + counted(), (lambda rate: lambda: rate)(rate), hiding(rate)]
         seen.append([each() for each in pool])
     return seen, calls
-pool = []
-main(snapshot.Store(f"{store.path}-{os.getpid()}"), pool, 1)  # Its closures keep their own cells.
-print(main(store, pool, 8))
+def twice(pool):
+    main(snapshot.Store(f"{store.path}-{os.getpid()}"), pool, 1)  # Its closures keep their cells.
+    return main(store, pool, 8)
+print(twice([]))
 """
 
 OTHER_MODULES = """

@@ -95,12 +95,13 @@ def _members(value: Any) -> Iterator[tuple[int | str, Any]]:
 
 
 def _parts(value: Any) -> Iterator[tuple[str, Any]]:
-    """Of a type that is written in C, such as a `partial`: what the collector sees, by number."""
-    named = object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
-    yield from ((paths.attribute(k), v) for k, v in list(named.items()) if type(v) not in SCALARS)
-    known = {id(named), *map(id, named.values())}
-    others = (each for each in gc.get_referents(value) if id(each) not in known and is_data(each))
-    yield from ((f"[<part {number}>]", each) for number, each in enumerate(others))
+    """Of a type that is written in C, such as a `partial`: what the collector sees, by number.
+
+    Python makes a `__dict__` only on demand. So one is asked for, and an empty one has no number.
+    """
+    object.__getstate__(value)
+    parts = (each for each in gc.get_referents(value) if type(each) is not dict or each)
+    return ((f"[<part {number}>]", each) for number, each in enumerate(filter(is_data, parts)))
 
 
 def _entries(items: list[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:

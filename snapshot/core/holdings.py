@@ -2,7 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 from snapshot._native import Reach
@@ -10,6 +18,7 @@ from snapshot._native import Reach
 SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 """These lead to all of a program's globals."""
+BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
 class Holdings:

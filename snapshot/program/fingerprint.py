@@ -2,6 +2,7 @@
 
 import _thread
 import copyreg
+import csv
 import functools
 import io
 import os
@@ -22,6 +23,7 @@ from snapshot.codec.code.by_value import reduce_partial
 from snapshot.codec.counters import counters_held
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
+from snapshot.codec.overwriting.keeping import FILES
 from snapshot.core.holdings import SCALARS
 from snapshot.core.notices import PACKAGE_FOLDER
 from snapshot.program.users_code import is_users_file
@@ -60,6 +62,7 @@ _RESOURCES = (
     np.memmap,
     type(os.environ),
 )
+_CSV_READER = type(csv.reader(()))
 _TOOLS = (
     "logging",
     "loguru",
@@ -125,7 +128,7 @@ def _is_resource(cls: type) -> bool:
 
 def fingerprint(value: object, reached: dict[int, object] | None = None) -> Fingerprint:
     """`reached` gains every object in `value` by its id, and the temporaries of their pickling."""
-    hasher = _Hasher()
+    hasher = _Hasher(value)
     try:
         hasher.dump(sorted(value, key=repr) if _is_set_of_scalars(value) else value)  # type: ignore[call-overload]
     except Exception:  # It is too deep, or another thread changes it.
@@ -154,8 +157,8 @@ class _DigestFile:
 class _Hasher(pickle.Pickler):
     """Goes where the codec would, but takes code by its name and arrays by their checksums."""
 
-    def __init__(self) -> None:
-        self.file = _DigestFile()
+    def __init__(self, root: object) -> None:
+        self._root, self.file = root, _DigestFile()
         self.links: list[object] = []
         super().__init__(self.file, protocol=5)
 
@@ -193,6 +196,11 @@ class _Hasher(pickle.Pickler):
                 if isinstance(obj, type | FunctionType | ModuleType | BuiltinFunctionType)
                 else None
             )
+        if cls in FILES:
+            # A binary file inside an object, as in a zip archive, is read at any position.
+            return _progress(obj, is_read_in_order=obj is self._root or cls is io.TextIOWrapper)
+        if cls is _CSV_READER:
+            return obj.line_num
         if _is_resource(cls):
             return None
         if cls is np.ndarray and not obj.dtype.hasobject:
@@ -218,6 +226,20 @@ class _Hasher(pickle.Pickler):
                     return None, (), state
         with counters_held(obj):
             return obj.__reduce_ex__(5)
+
+
+def _progress(file: Any, is_read_in_order: bool) -> int | None:
+    """Reading a file changes it. A log is not state, and is only flushed, as at any save."""
+    if file.closed or not file.seekable():
+        return None
+    if file.writable():
+        file.flush()
+    elif is_read_in_order:
+        try:
+            return file.tell() or None
+        except OSError:  # A loop over it hides its position.
+            return -file.buffer.tell()
+    return None
 
 
 def _is_users(code: CodeType) -> bool:

@@ -44,7 +44,7 @@ def notices(
 def _is_stale(first: Any, loaded: Any) -> bool:
     if first is loaded or issubclass(type(first), if_imported.handle_types()):
         return False
-    if type(first) in FILES:  # A fingerprint does not look into one.
+    if type(first) in FILES:  # A fingerprint does not say which file it is.
         return not first.closed
     if type(first) is tuple and type(loaded) is tuple:
         return any(map(_is_stale, first, loaded))

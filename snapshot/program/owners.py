@@ -18,7 +18,16 @@ from snapshot.program.fingerprint import is_code
 from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
 
-_WRAPPERS = (FunctionType, type(functools.cache(len)))
+_CACHED = type(functools.cache(len))
+_WRAPPERS = (FunctionType, _CACHED)
+_BENEATH: dict[type, str] = {
+    staticmethod: "__func__",
+    classmethod: "__func__",
+    property: "fget",
+    functools.cached_property: "func",
+    _CACHED: "__wrapped__",
+}
+"""The attribute in which each has the function that it was made from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +149,7 @@ def of_class(cls: type, users: bool = True, copy: bool = False) -> Iterator[Owne
         if issubclass(type(value), type) and value.__qualname__ == f"{cls.__qualname__}.{name}":
             yield from of_class(value, users, copy)
         elif users and not base:
-            method = value.__func__ if type(value) in (staticmethod, classmethod) else value
+            method = getattr(value, _BENEATH[type(value)]) if type(value) in _BENEATH else value
             is_written = type(method) is FunctionType and is_users_file(method.__code__.co_filename)
             if is_written and _has_variables(method, cls.__module__):
                 yield Owner(f"{key}.<{name}>", method, is_copy=copy)

@@ -1,20 +1,23 @@
 """Walks live objects, and names each by the steps that lead to it from a variable."""
 
 import gc
+import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from itertools import chain, count
-from types import BuiltinMethodType, FrameType, GeneratorType, MethodType, SimpleNamespace
+from types import CellType, FrameType, FunctionType, GeneratorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from registry.attributes import every_attribute
+from snapshot._native import Reach
+from snapshot.codec.code import names
 from snapshot.codec.origins import Place
 from snapshot.codec.overwriting.keeping import is_only_attributes, is_tensor
 from snapshot.core import paths
-from snapshot.core.holdings import SCALARS, Holdings
+from snapshot.core.holdings import BOUND_METHODS, CODE, SCALARS
 from snapshot.program.fingerprint import is_code, is_tool
 from snapshot.ray_compat import if_imported
 
@@ -30,7 +33,7 @@ def walk(starts: Mapping[Place, Any], enters: Callable[[Any], bool]) -> Iterator
     pending, seen = deque(starts.items()), set()
     while pending:
         place, value = pending.popleft()
-        if id(value) not in seen and is_data(value):
+        if id(value) not in seen and has_place(value):
             seen.add(id(value))
             yield place, value
             if enters(value):
@@ -45,7 +48,7 @@ def search(variables: Mapping[str, Any], wanted: set[int]) -> Iterator[tuple[Pla
         # A data set takes long to walk, and a native search soon tells that it is in vain.
         is_large = type(value) in (dict, *_SEQUENCES) and len(value) > _LARGE
         if left and is_large and next(checks) < _MOST_CHECKS:
-            return not left.isdisjoint(map(id, Holdings(value).all()))
+            return not left.isdisjoint(map(id, reach([value]).parts()))
         return bool(left)
 
     for place, value in walk({(name,): value for name, value in variables.items()}, enters):
@@ -74,10 +77,45 @@ def is_data(value: Any) -> bool:
     return type(value) not in SCALARS and not is_code(value) and not is_tool(value)
 
 
+def has_place(value: Any) -> bool:
+    """Data, and the functions that are saved with what they hold."""
+    return names.name_of(value) is None if type(value) is FunctionType else is_data(value)
+
+
+def reach(roots: list[Any]) -> Reach:
+    """All that `walk` would meet, and the members of sets, found natively."""
+    return Reach(roots, _referents_of, sys.maxsize)
+
+
+def _referents_of(cls: type) -> bool | Callable[[Any], list[Any]]:
+    if cls is FunctionType:
+        return lambda function: list(_held_by(function).values()) if has_place(function) else []
+    if issubclass(cls, np.ndarray):
+        return _in_array
+    if issubclass(cls, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return lambda _: []
+    return cls not in SCALARS and not issubclass(cls, CODE)
+
+
+def _in_array(array: Any) -> list[Any]:
+    if array.base is not None:
+        return [array.base]
+    return list(np.asarray(array).flat) if array.dtype == object else []
+
+
+def _held_by(function: FunctionType) -> dict[str, Any]:
+    fields = ("__closure__", "__defaults__", "__kwdefaults__", "__dict__")
+    return {f".{field}": value for field in fields if (value := getattr(function, field))}
+
+
 def _members(value: Any) -> Iterator[tuple[int | str, Any]]:
     """Other than scalars. Those of a set have no steps that another process would agree on."""
     cls, found = type(value), list[Iterable[tuple[Any, Any]]]()
-    if cls in (MethodType, BuiltinMethodType):
+    if cls is FunctionType:
+        found.append(_held_by(value).items())
+    elif cls is CellType:
+        found.append((".cell_contents", each) for each in gc.get_referents(value))
+    elif cls in BOUND_METHODS:
         found.append([(".__self__", value.__self__)])
     elif issubclass(cls, dict):
         found.append(_entries(list(dict.items(value))))
@@ -101,7 +139,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
     """
     object.__getstate__(value)
     parts = (each for each in gc.get_referents(value) if type(each) is not dict or each)
-    return ((f"[<part {number}>]", each) for number, each in enumerate(filter(is_data, parts)))
+    return ((f"[<part {number}>]", each) for number, each in enumerate(filter(has_place, parts)))
 
 
 def _entries(items: list[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:

@@ -7,11 +7,12 @@ import array
 import io
 import itertools
 import mmap
+import operator
 import os
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from types import CellType, SimpleNamespace
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def keep_object(live: Any, new: Any, *, constructed: bool) -> bool:
         memoryview(live)[:] = memoryview(new)
     elif cls is io.StringIO:  # `sys.stdout` or a handler may be writing to it.
         return not live.closed
+    elif cls is FunctionType:
+        return _keep_function(live, new)
     elif cls in FILES:
         return _keep_file(live, new)
     elif cls is itertools.count:
@@ -99,6 +102,15 @@ def _keep_container(base: Any, live: Any, new: Any) -> bool:
     replace_attributes(live, {})
     contents, setting = instances.contents_and_setting(new)
     instances.fill_container(live, contents, every_attribute(new), setting)
+    return True
+
+
+def _keep_function(live: FunctionType, new: FunctionType) -> bool:
+    """Its cells have been kept or replaced by now."""
+    same_cells = all(map(operator.is_, live.__closure__ or (), new.__closure__ or ()))
+    if not (same_cells and live.__code__ == new.__code__ and live.__globals__ is new.__globals__):
+        return False
+    vars(live).clear()
     return True
 
 

@@ -10,7 +10,6 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ from snapshot.codec.program_section import saved_values
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.codec.types import data_frames
-from snapshot.core.holdings import Holdings
+from snapshot.core.holdings import BOUND_METHODS, Holdings
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import CorruptError, RestoreError, describe_problems
 from snapshot.inspection import Description, Layout, Value, describe
@@ -249,6 +248,8 @@ class _Pairing:
                     if shared := _shared_dict(live.part, other):
                         pair.shares_dict = True
                         pending.append((_shared_dict(self._saved, term), shared))
+            elif term.constructor == "function" and ours.contents == theirs.contents:
+                self._pairs[term.id] = _Pair(obj, term.constructor)
             if term.constructor != "function" or ours.contents == theirs.contents:
                 pending += _members(ours, theirs, obj)
 
@@ -312,7 +313,7 @@ def _members(ours: Description, theirs: Description, obj: object) -> Iterator[tu
     if ours.is_by_column or theirs.is_by_column:  # Other frames may share the columns' memory.
         return
     yield from zip(ours.items, theirs.items, strict=False)
-    has_state_in_call = rng.is_rng(obj) or type(obj) in (MethodType, BuiltinMethodType)
+    has_state_in_call = rng.is_rng(obj) or type(obj) in BOUND_METHODS
     for step, term in ours.entries.items():
         if step not in _NOT_STATE or has_state_in_call:
             yield term, theirs.entries.get(step)

@@ -5,6 +5,8 @@ import os
 import random
 import sys
 from collections import deque
+from functools import partial
+from types import BuiltinMethodType
 
 import numpy as np
 
@@ -12,6 +14,7 @@ import snapshot
 import snapshot.api.range  # So that the forked processes need not.
 
 KEYS = ["a", "b", 1, (0, 1)]
+REPLACED = (tuple, partial, BuiltinMethodType)
 
 
 class Node:
@@ -22,11 +25,18 @@ class Node:
 MAKERS = [
     lambda members: np.zeros(5000 if len(members) > 2 else 2),
     lambda members: dict(zip(KEYS, members, strict=False)),
+    lambda members: lambda: members,
+    lambda members: partial(print, members),
+    lambda members: members.copy,
     *(Node, list, tuple, deque),
 ]
 
 
 def members_of(obj):
+    if isinstance(obj, partial):
+        return list(obj.args)
+    if callable(obj):
+        return [obj.__self__ if isinstance(obj, BuiltinMethodType) else obj()]
     if isinstance(obj, Node | np.ndarray):
         return [obj.members] if isinstance(obj, Node) else []
     return list(obj.values() if isinstance(obj, dict) else obj)
@@ -50,7 +60,7 @@ def change(root, rng):
         obj.value += 1
     elif isinstance(obj, dict):
         obj[rng.choice(KEYS)] = other
-    elif obj and not isinstance(obj, tuple):
+    elif isinstance(obj, list | deque) and obj:
         obj[rng.randrange(len(obj))] = other
         obj.reverse()
 
@@ -68,7 +78,7 @@ def caller(seed, folder, dies_at, results):
     for _ in range(rng.choice([10, 30, 120])):
         made.append(rng.choice(MAKERS)(rng.choices(made, k=rng.randrange(5))))
     root = made[-3:] + rng.choices(made, k=3)
-    held = [each for each in rng.choices(made, k=8) if not isinstance(each, tuple)]
+    held = [each for each in rng.choices(made, k=8) if not isinstance(each, REPLACED)]
     del made
     loop(root, rng, folder, dies_at)
     numbers = {id(each): number for number, each in enumerate(reached(root))}

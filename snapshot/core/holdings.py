@@ -1,5 +1,6 @@
 """What a live object holds in memory, whether or not a save would write it."""
 
+import io
 import sys
 from collections.abc import Callable
 from types import (
@@ -19,6 +20,7 @@ SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 """These lead to all of a program's globals."""
 BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
+FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 
 class Holdings:

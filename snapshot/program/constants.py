@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import re
 import reprlib
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -110,7 +111,7 @@ class GlobalConstants:
 
 def left_as_they_are(variables: dict[str, Any], record: Mapping[str, Any]) -> set[str]:
     """The constants, and the records of settings of which the run has changed none."""
-    changed = {paths.parse(path)[0][1:] for path in record["changed"]}
+    changed = {re.split(r"[.\[]", path)[0] for path in record["changed"]}
     records = {n for n, v in variables.items() if type(v) is not dict and _is_settings(v, _DEPTH)}
     return {*record["constants"], *(records - changed)}
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from snapshot.codec.code.names import type_name
 from snapshot.codec.origins import Place
-from snapshot.codec.overwriting.keeping import FILES, is_a_value
+from snapshot.codec.overwriting.keeping import is_a_value
+from snapshot.core.holdings import FILES
 from snapshot.core.notices import COPIED_STATE
 from snapshot.errors import Notice
 from snapshot.program import held_outside

@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from registry import Refusal, Registrar, on_failure
+from snapshot.core.holdings import FILES
 
 registrar = Registrar("snapshot.files")
 
@@ -126,7 +127,7 @@ def _layered(raw: io.FileIO, state: dict[str, Any]) -> Any:
     return file
 
 
-for _cls in (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO):
+for _cls in FILES:
     registrar.adapter(
         _cls,
         get_state=_get_state,

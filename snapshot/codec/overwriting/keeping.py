@@ -23,10 +23,10 @@ from registry.type_names import module_of
 from snapshot.codec.memory.views import address_of
 from snapshot.codec.types import instances, modules
 from snapshot.codec.types.instance_state import replace_attributes
+from snapshot.core.holdings import FILES
 
 _IMMUTABLE_TYPE = 1 << 8
 """The flag that classes written in C have, and those written in Python cannot."""
-FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 _MOST_COUNTED = 10**8
 _OPEN_BASES = (object, SimpleNamespace, Counter, OrderedDict, defaultdict, dict, list, deque, set)
 

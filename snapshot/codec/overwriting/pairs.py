@@ -30,7 +30,7 @@ from snapshot.codec.program_section import saved_values
 from snapshot.codec.readers import Blobs
 from snapshot.codec.spares import Spares
 from snapshot.codec.types import data_frames
-from snapshot.core.holdings import BOUND_METHODS, Holdings
+from snapshot.core.holdings import BOUND_METHODS, FILES, Holdings
 from snapshot.core.program_names import ProgramName
 from snapshot.errors import CorruptError, RestoreError, describe_problems
 from snapshot.inspection import Description, Layout, Value, describe
@@ -232,7 +232,7 @@ class _Pairing:
             self._seen_objects.add(id(obj))
             if term.constructor == "product":
                 self._products[term.id] = obj
-            elif type(obj) in (itertools.count, *keeping.FILES):
+            elif type(obj) in (itertools.count, *FILES):
                 self._pairs[term.id] = _Pair(obj, term.constructor)
             if term.constructor not in _ENTERED or not self._may_enter(term, obj):
                 continue

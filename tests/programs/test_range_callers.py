@@ -311,6 +311,8 @@ def test_what_a_resumed_loop_drops_is_freed_without_a_collection(tmp_path):
             is_freed, shared = first() is None, weakref.ref(model)
             list(steps)
             del model, steps
+            # From Python 3.14, a frame keeps what was overwritten from outside until it ends.
+            is_freed |= sys.version_info >= (3, 14) and first() is None
             print(is_freed, shared() is None)
         main()
     """)
@@ -336,7 +338,7 @@ def test_constants_that_have_nothing_to_do_with_the_loop(tmp_path, tasks):
 
 
 SHARED = """
-    import array, datetime, itertools
+    import array, datetime
     warnings.simplefilter("always")
     warnings.showwarning = lambda message, *where: caught.append(str(message))
     caught = []
@@ -356,7 +358,7 @@ SHARED = """
 @pytest.mark.parametrize(
     ("made", "body"),
     [
-        ("itertools.cycle('abc')", "next(given)"),
+        ("iter(range(99))", "next(given)"),
         ("array.array('d')", "given.append(step)"),
         ("(1, iter(range(99)))", "next(given[1])"),
         ("np.zeros(2)", "given.resize(step + 3, refcheck=False)"),
@@ -373,7 +375,7 @@ def test_a_shared_object_that_cannot_be_overwritten_is_named(tmp_path, made, bod
     [
         ("bytearray(12)", "given[step] = 1", "given"),
         ("datetime.datetime.now(), iter('abc'), Agent()", "given[2].train()", "given[2]"),
-        ("{'tasks': itertools.cycle('abc')}", "next(given['tasks'])", "next(given['tasks'])"),
+        ("{'tasks': iter(range(99))}", "next(given['tasks'])", "next(given['tasks'])"),
     ],
 )
 def test_no_warning_where_the_caller_sees_the_same(tmp_path, made, body, seen):

@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import time
+from contextlib import suppress
 
 import pytest
 import ray
@@ -59,6 +61,15 @@ PLAIN_ACTORS = """
 """
 
 
+def occupied(port):
+    """The first run's actors outlive their driver for a moment."""
+    for _ in range(600):
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", port))
+        time.sleep(0.1)
+    raise AssertionError(f"port {port} stays in use")
+
+
 def test_plain_actors_resume_on_a_new_cluster_without_their_old_address(no_cluster, tmp_path):
     def outcome(*args):
         printed = run_script(tmp_path, PLAIN_ACTORS, port, *args)
@@ -69,7 +80,7 @@ def test_plain_actors_resume_on_a_new_cluster_without_their_old_address(no_clust
     unbroken = outcome("--unbroken")
     (tmp_path / "run").rename(tmp_path / "finished")
     (tmp_path / "run-at-2").rename(tmp_path / "run")
-    with socket.create_server(("127.0.0.1", port)):
+    with occupied(port):
         assert outcome() == unbroken != []
 
 

@@ -22,8 +22,8 @@ _latest: dict[ProgramName, _Saved] = {}
 
 def note(path: str, baseline: Baseline | None, created: datetime) -> None:
     """Call after a loop's save."""
-    for name in _state(baseline):
-        _latest[name] = _Saved(path, created, _value_id(baseline, name))
+    for name, value in baseline.state().items() if baseline else ():
+        _latest[name] = _Saved(path, created, id(value))
 
 
 class Resume:
@@ -47,14 +47,9 @@ class Resume:
                 f"on {other.path}: keep it in a variable of a function such as main(), and pass "
                 "each loop its own part",
             )
-            for name in _state(self._baseline)
+            for name in (self._baseline.state() if self._baseline else ())
             if (other := self._of_others.get(name)) and other.created > created
         ]
-
-
-def _state(baseline: Baseline | None) -> list[ProgramName]:
-    watches = list(baseline.watches.values()) if baseline else []
-    return [ProgramName(watch.owner.key, name) for watch in watches for name in watch.state]
 
 
 def _value_id(baseline: Baseline | None, name: ProgramName) -> int:

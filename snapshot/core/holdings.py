@@ -1,5 +1,6 @@
 """What a live object holds in memory, whether or not a save would write it."""
 
+import functools
 import io
 import sys
 from collections.abc import Callable
@@ -20,6 +21,7 @@ SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 CODE = (type, ModuleType, FunctionType, CodeType, FrameType)
 """These lead to all of a program's globals."""
 BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
+CACHED_FUNCTION: Any = type(functools.cache(len))
 FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 

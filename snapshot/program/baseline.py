@@ -166,6 +166,13 @@ class Baseline:
                     (watch, name) for name in sorted(watch.state) if name not in passed_over
                 )
 
+    def state(self) -> dict[ProgramName, object]:
+        """The names that are known to have changed, with what they hold now."""
+        watches = [watch for watch in list(self.watches.values()) if watch.state]
+        return {
+            ProgramName(w.owner.key, n): w.owner.members().get(n) for w in watches for n in w.state
+        }
+
     def _passed_over(self, watch: Watch) -> "_PassedOver":
         return _PassedOver(watch.owner, self._frame_names, (*exclusions.patterns, *self.patterns))
 

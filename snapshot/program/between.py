@@ -38,7 +38,7 @@ class BetweenLoops:
         self._loops, self._saved_loops = 0, record.get("loops", 0)
         self._restored = {
             name: SavedContents(value)
-            for name, value in self._state().items()
+            for name, value in self._baseline.state().items()
             if name in self._changed
         }
         self._restored_rng = rng.capture_globals()
@@ -47,7 +47,7 @@ class BetweenLoops:
         """Call when `load_or` returns, and when a loop ends."""
         for watch in list(self._baseline.watches.values()):
             watch.state |= self._baseline.differing(watch)
-        self._before = {name: fingerprint(value) for name, value in self._state().items()}
+        self._before = {name: fingerprint(value) for name, value in self._baseline.state().items()}
         self._rng_before = rng.capture_globals()
 
     def end(self) -> None:
@@ -63,7 +63,7 @@ class BetweenLoops:
             if names := baseline.differing(watch):
                 watch.rebase(names)
                 self._changed |= {ProgramName(watch.owner.key, name) for name in names}
-        now = self._state()
+        now = self._baseline.state()
         changed = {name for name in before if fingerprint(now.get(name)) != before[name]}
         states = rng.capture_globals()
         changed |= {
@@ -89,9 +89,3 @@ class BetweenLoops:
         if kinds := {name.name for name in names if name.owner == _RNG}:
             saved = {kind: self._restored_rng[kind] for kind in kinds & self._restored_rng.keys()}
             rng.restore_globals(rng.capture_globals() | saved)
-
-    def _state(self) -> dict[ProgramName, object]:
-        watches = [watch for watch in self._baseline.watches.values() if watch.state]
-        return {
-            ProgramName(w.owner.key, n): w.owner.members().get(n) for w in watches for n in w.state
-        }

@@ -23,7 +23,7 @@ from snapshot.codec.code.by_value import reduce_partial
 from snapshot.codec.counters import counters_held
 from snapshot.codec.interpreter import set_while
 from snapshot.codec.memory.views import slices
-from snapshot.core.holdings import FILES, SCALARS
+from snapshot.core.holdings import CACHED_FUNCTION, FILES, SCALARS
 from snapshot.core.notices import PACKAGE_FOLDER
 from snapshot.program.users_code import is_users_file
 from snapshot.ray_compat import actor_classes, if_imported
@@ -34,7 +34,7 @@ _CODE = (
     FunctionType,
     ModuleType,
     Registrar,
-    type(functools.cache(len)),
+    CACHED_FUNCTION,
     np.ufunc,
     *_DESCRIPTORS,
 )

@@ -12,20 +12,19 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from snapshot.codec.code import names, worker_main
-from snapshot.core.holdings import SCALARS
+from snapshot.core.holdings import CACHED_FUNCTION, SCALARS
 from snapshot.core.program_names import is_reserved
 from snapshot.program.fingerprint import is_code
 from snapshot.program.users_code import is_users, is_users_file, is_watched
 from snapshot.ray_compat import actor_classes, worker_process
 
-_CACHED = type(functools.cache(len))
-_WRAPPERS = (FunctionType, _CACHED)
+_WRAPPERS = (FunctionType, CACHED_FUNCTION)
 _BENEATH: dict[type, str] = {
     staticmethod: "__func__",
     classmethod: "__func__",
     property: "fget",
     functools.cached_property: "func",
-    _CACHED: "__wrapped__",
+    CACHED_FUNCTION: "__wrapped__",
 }
 """The attribute in which each has the function that it was made from."""
 

@@ -4,15 +4,13 @@ A trial's attribute may be one of these. A load must replace that attribute and 
 the cache would answer with another trial's value.
 """
 
-import functools
 import gc
 import inspect
 from typing import Any
 
-from snapshot.core.holdings import Holdings
+from snapshot.core.holdings import CACHED_FUNCTION, Holdings
 from snapshot.program.users_code import is_users
 
-_CACHED_FUNCTION: Any = type(functools.cache(len))
 _MOST = 1_000_000
 
 
@@ -20,8 +18,8 @@ def ids() -> set[int]:
     """A function without parameters is left out: its one value is shared, and may be state."""
     caches = [
         each
-        for each in gc.get_referrers(_CACHED_FUNCTION)
-        if type(each) is _CACHED_FUNCTION and _is_users_with_parameters(each)
+        for each in gc.get_referrers(CACHED_FUNCTION)
+        if type(each) is CACHED_FUNCTION and _is_users_with_parameters(each)
     ]
     return set(map(id, Holdings(caches, _MOST).all()))
 
